@@ -9,5 +9,7 @@ extern const bench_case copy_cases[];
 extern const bench_case fft_cases[];
 extern const bench_case gemm_cases[];
 extern const bench_case host_pipeline_cases[];
+extern const bench_case gpu_scan_cases[];
+extern const bench_case cpu_scan_cases[];
 
 #endif

@@ -1,5 +1,6 @@
 #include "harness.h"
 
+#include <pthread.h>
 #include <stdarg.h>
 #include <string.h>
 
@@ -81,6 +82,36 @@ void run_contest(row *result, const contestant *contestants, size_t count, const
     result->verified = true;
     for (size_t i = 0; i < count; i++)
         result->verified &= contestants[i].has_no_result || passes(&contestants[i], judge);
+}
+
+typedef struct part {
+    pthread_t thread;
+    void (*work)(void *context, size_t first, size_t count);
+    void *context;
+    size_t first;
+    size_t end;
+} part;
+
+static void *work_on_part(void *argument) {
+    const part *p = argument;
+    p->work(p->context, p->first, p->end - p->first);
+    return NULL;
+}
+
+void split_among_threads(size_t threads, size_t count,
+                         void (*work)(void *context, size_t first, size_t count), void *context) {
+    part *parts = allocate(threads * sizeof *parts);
+    for (size_t i = 0; i < threads; i++) {
+        parts[i] = (part){.work = work,
+                          .context = context,
+                          .first = count * i / threads,
+                          .end = count * (i + 1) / threads};
+        if (pthread_create(&parts[i].thread, NULL, work_on_part, &parts[i]) != 0)
+            DIE("cannot start a thread");
+    }
+    for (size_t i = 0; i < threads; i++)
+        pthread_join(parts[i].thread, NULL);
+    free(parts);
 }
 
 void run_pipeline(void *run) {

@@ -16,7 +16,7 @@ typedef struct row {
     size_t count;
     const char *names[MAX_FIGURES];
     double seconds[MAX_FIGURES];
-    char note[256]; /* the plans that were used */
+    char note[256]; /* the plans that were used, or why there are no figures */
 } row;
 
 typedef struct bench_case {
@@ -56,6 +56,11 @@ void run_pipeline(void *run);
 
 /* Adds `first_run`, then runs until the plan has settled, and adds `predicted`. */
 void train_pipeline(row *result, pipeline_run *run);
+
+/* Gives each of so many new threads an equal part of the items, as a program without a pool would.
+ */
+void split_among_threads(size_t threads, size_t count,
+                         void (*work)(void *context, size_t first, size_t count), void *context);
 
 void fill_with_random_words(uint32_t *words, size_t count);
 

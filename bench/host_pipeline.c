@@ -1,11 +1,10 @@
 /* The pipeline on the CPU, against a loop and against threads that split the array evenly. */
 #include <math.h>
-#include <pthread.h>
 #include <string.h>
 
 #include "cases.h"
 
-enum { COUNT = 1 << 25, TURNS = 9, MAX_THREADS = 1024 };
+enum { COUNT = 1 << 25, TURNS = 9 };
 
 typedef struct slice {
     const uint32_t *in;
@@ -22,11 +21,9 @@ static uint32_t root_of(uint32_t value) {
     return (uint32_t)sqrt(value);
 }
 
-static void *take_roots(void *argument) {
-    const slice *s = argument;
+static void take_roots(const slice *s) {
     for (size_t i = 0; i < s->count; i++)
         s->out[i] = root_of(s->in[i]);
-    return NULL;
 }
 
 static int take_roots_of_chunk(const il_chunk *chunk, void *user) {
@@ -39,19 +36,14 @@ static void run_loop(void *context) {
     take_roots(&((job *)context)->all);
 }
 
+static void take_roots_of_part(void *context, size_t first, size_t count) {
+    const slice *all = context;
+    take_roots(&(slice){all->in + first, all->out + first, count});
+}
+
 static void run_threads(void *context) {
-    const job *j = context;
-    pthread_t threads[MAX_THREADS];
-    slice slices[MAX_THREADS];
-    for (size_t i = 0; i < j->threads; i++) {
-        const size_t first = COUNT * i / j->threads;
-        slices[i] =
-            (slice){j->all.in + first, j->all.out + first, COUNT * (i + 1) / j->threads - first};
-        if (pthread_create(&threads[i], NULL, take_roots, &slices[i]) != 0)
-            DIE("cannot start a thread");
-    }
-    for (size_t i = 0; i < j->threads; i++)
-        pthread_join(threads[i], NULL);
+    job *j = context;
+    split_among_threads(j->threads, COUNT, take_roots_of_part, &j->all);
 }
 
 static void spoil(void *context) {

@@ -6,12 +6,12 @@
 
 static const bench_case *const lists[] = {
 #ifdef WITH_CUDA
-    streaming_cases, copy_cases,
+    streaming_cases,     copy_cases,    gpu_scan_cases,
 #endif
 #ifdef WITH_CUDA_LIBRARIES
-    fft_cases, gemm_cases,
+    fft_cases,           gemm_cases,
 #endif
-    host_pipeline_cases};
+    host_pipeline_cases, cpu_scan_cases};
 
 typedef struct request {
     const char *prefix;
@@ -75,6 +75,10 @@ static void run_case(request *r, const bench_case *c) {
     check(il_device_rates(result.device, &rates));
     c->run(&result, c->parameters);
     il_device_close(result.device);
+    if (result.count == 0) {
+        fprintf(stderr, "%s skipped: %s\n", c->name, result.note);
+        return;
+    }
     print_row(c->name, &result);
     if (r->json_path)
         save_row(r, c->name, &info, &result);

@@ -1,11 +1,25 @@
 file(GLOB sources CONFIGURE_DEPENDS
-     core/*.c device/*.c device/host/*.c device/sim/*.c plan/*.c transfer/*.c pipeline/*.c)
+     core/*.c device/*.c device/host/*.c device/sim/*.c plan/*.c transfer/*.c pipeline/*.c scan/*.c)
 if(INTERLACE_WITH_CUDA)
   list(APPEND sources
-       device/cuda/context.c device/cuda/cuda.c device/cuda/memory.c device/cuda/kernels.cu)
+       device/cuda/context.c device/cuda/cuda.c device/cuda/memory.c device/cuda/kernels.cu
+       scan/cuda/scan.c scan/cuda/floats.cu scan/cuda/narrow_words.cu scan/cuda/wide_words.cu)
 else()
-  list(APPEND sources device/cuda/absent.c)
+  list(APPEND sources device/cuda/absent.c scan/cuda/absent.c)
 endif()
+
+list(APPEND sources scan/host/generic.c scan/host/range.c scan/host/scan.c)
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64|amd64")
+  list(APPEND sources scan/host/avx2.c scan/host/avx512.c)
+  set_source_files_properties(scan/host/avx2.c PROPERTIES COMPILE_OPTIONS "-mavx2;-mf16c")
+  set_source_files_properties(scan/host/avx512.c PROPERTIES COMPILE_OPTIONS
+                              "-mavx512f;-mavx512bw;-mavx512dq;-mavx512vl;-mf16c")
+endif()
+
+# Scans promise their bits, whatever flags an enclosing project has. Traps are off while they run,
+# which lets the compiler vectorise their conversions.
+add_compile_options("$<$<COMPILE_LANGUAGE:C>:-fno-fast-math;-ffp-contract=off;-fno-trapping-math>"
+                    "$<$<COMPILE_LANGUAGE:CUDA>:-fmad=false;-ftz=false;-Xfatbin=-compress-all>")
 
 # The whole inside, for the shared library, the command and the tests of single modules.
 add_library(interlace_inside STATIC ${sources})

@@ -48,12 +48,14 @@ typedef struct il_device_info {
     size_t threads; /* CPU threads that work for this device */
     il_device_kind kind;
     int ordinal;
-    int processors;   /* multiprocessors of a GPU */
-    int copy_engines; /* two or more let uploads and downloads overlap */
-    int capability;   /* compute capability: 90 for 9.0 */
-    int driver;       /* the CUDA version that the driver supports: 13000 for 13.0 */
-    int watchdog;     /* a display limits how long kernels may run */
-    int integrated;   /* the GPU uses the CPU's memory */
+    int processors;       /* multiprocessors of a GPU */
+    int copy_engines;     /* two or more let uploads and downloads overlap */
+    int capability;       /* compute capability: 90 for 9.0 */
+    int driver;           /* the CUDA version that the driver supports: 13000 for 13.0 */
+    int watchdog;         /* a display limits how long kernels may run */
+    int integrated;       /* the GPU uses the CPU's memory */
+    char cpu_kernels[16]; /* "avx512", "avx2" or "generic" */
+    char gpu_kernels[16]; /* "hopper" or "generic"; empty without a GPU */
 } il_device_info;
 
 IL_API il_status il_device_describe(const il_device *device, il_device_info *info);

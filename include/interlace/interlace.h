@@ -6,6 +6,7 @@
 #include <interlace/copy.h>
 #include <interlace/device.h>
 #include <interlace/pipeline.h>
+#include <interlace/scan.h>
 #include <interlace/sim.h>
 
 #endif

@@ -91,6 +91,7 @@ static void print_entry(const entry *e) {
         printf("  fixed costs  %s from launch to result\n",
                il_seconds_text(rates->round_trip_seconds).text);
     }
+    printf("  kernels      %s\n", gpu ? e->info.gpu_kernels : e->info.cpu_kernels);
     printf("  %-12s %.1f GB/s on 1 thread", gpu ? "staging" : "copying",
            rates->staging_bytes_per_second[0] / 1e9);
     for (size_t i = 1; i < rates->staging_points; i++)
@@ -143,6 +144,8 @@ static void write_entry(il_json *json, const entry *e) {
     il_json_string(json, "model", info->model);
     il_json_count(json, "memory_bytes", info->memory_bytes);
     il_json_count(json, "threads", info->threads);
+    il_json_string(json, "kernels",
+                   info->kind == IL_DEVICE_CUDA ? info->gpu_kernels : info->cpu_kernels);
     if (info->kind == IL_DEVICE_CUDA) {
         il_json_string(json, "bus_id", info->bus_id);
         il_json_number(json, "processors", info->processors);

@@ -34,10 +34,13 @@ il_status il_device_create(const il_backend *backend, int ordinal, size_t thread
                            const void *backend_options, il_device **device) {
     if (threads > IL_MAX_THREADS)
         return IL_FAIL(IL_ERR_ARGUMENT, "threads is %zu; the most is %d", threads, IL_MAX_THREADS);
+    il_instructions instructions;
+    IL_TRY(il_choose_instructions(&instructions));
     il_device *created = calloc(1, sizeof *created);
     if (!created)
         return IL_OUT_OF_MEMORY("a device");
     created->backend = backend;
+    created->instructions = instructions;
     created->info.ordinal = ordinal;
     created->info.threads = threads ? threads : il_cpu_count();
     atomic_init(&created->references, 1);
@@ -56,6 +59,7 @@ il_status il_device_create(const il_backend *backend, int ordinal, size_t thread
         free_handle(created);
         return status;
     }
+    il_describe_instructions(created->instructions, &created->info);
     *device = created;
     return IL_OK;
 }
@@ -83,8 +87,10 @@ static il_status open_best(size_t threads, il_device **device) {
     int count;
     if (il_gpu_count(&count) == IL_OK) {
         for (int ordinal = 0; ordinal < count; ordinal++) {
-            if (open_gpu(ordinal, threads, device) == IL_OK)
+            if (open_gpu(ordinal, threads, device) == IL_OK) {
+                (*device)->automatic = true;
                 return IL_OK;
+            }
         }
     }
     return il_device_create(&il_host_backend, 0, threads, NULL, device);

@@ -7,6 +7,7 @@
 #include "core/pool.h"
 #include "core/wait.h"
 #include "device/backend.h"
+#include "device/instructions.h"
 
 /* Something costly to make that upper layers leave with the device for their next use. */
 typedef struct il_spare {
@@ -20,6 +21,8 @@ struct il_device {
     const il_backend *backend;
     void *state; /* the backend's */
     il_device_info info;
+    il_instructions instructions;
+    bool automatic;     /* opened as "auto", so work may go wherever it is fastest */
     char identity[384]; /* all that the rates depend on */
     il_pool *pool;
     il_bell bell; /* rung when work ends, by backends that can tell */

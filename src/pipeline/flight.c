@@ -52,6 +52,14 @@ static char *callers_memory(const il_array *array) {
     return array->out ? array->out : (char *)array->in;
 }
 
+/* Of the chunk's items in the caller's memory. */
+static size_t position_of(const il_flight *flight, const il_array *array) {
+    const il_layout *layout = &flight->pipeline->layout;
+    const il_chunk *chunk = &flight->chunk;
+    return il_position(array, layout->backward ? layout->items - chunk->first - chunk->count
+                                               : chunk->first);
+}
+
 void il_flight_load(il_flight *flight, size_t index, size_t first, size_t count, char *buffer) {
     il_pipeline *p = flight->pipeline;
     flight->chunk = (il_chunk){.size = sizeof(il_chunk),
@@ -80,7 +88,7 @@ void il_flight_load(il_flight *flight, size_t index, size_t first, size_t count,
                 window.lead_bytes + il_round_up(window.room_bytes, IL_BUFFER_ALIGNMENT);
             buffer = buffer ? buffer + used : NULL;
         } else if (binding->borrowed) {
-            flight->data[i] = callers_memory(array) + il_position(array, first);
+            flight->data[i] = callers_memory(array) + position_of(flight, array);
         } else {
             flight->data[i] = il_workspace_home(&p->workspace, binding);
         }
@@ -165,7 +173,7 @@ static void upload_window(il_flight *flight, const il_binding *binding, char *da
     const size_t back = before_bytes / array->item_bytes * array->pitch;
     const size_t filled_bytes = window.own_bytes + window.after_bytes;
     copy_items(flight, binding, IL_UPLOAD, data - before_bytes,
-               (const char *)array->in + il_position(array, chunk->first) - back,
+               (const char *)array->in + position_of(flight, array) - back,
                before_bytes + filled_bytes);
 
     if (chunk->padded_count > chunk->count)
@@ -208,8 +216,7 @@ void il_flight_download(il_flight *flight) {
             const il_window window = window_of(flight, binding);
             if (window.buffered)
                 copy_items(flight, binding, IL_DOWNLOAD, flight->data[i],
-                           (char *)array->out + il_position(array, flight->chunk.first),
-                           window.own_bytes);
+                           (char *)array->out + position_of(flight, array), window.own_bytes);
         } else if (!binding->borrowed) {
             begin_copies(flight, IL_DOWNLOAD); /* so that the last copy follows every lane */
             if (is_last(flight))

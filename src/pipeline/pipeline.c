@@ -112,7 +112,7 @@ il_status il_pipeline_destroy(il_pipeline *pipeline) {
     return IL_OK;
 }
 
-static il_status set_array(il_pipeline *pipeline, size_t index, const il_array *array) {
+il_status il_pipeline_set_array(il_pipeline *pipeline, size_t index, const il_array *array) {
     il_array chosen;
     IL_TRY(IL_READ_OPTIONS(il_array, &chosen, array));
     IL_TRY(il_array_check(&chosen, index));
@@ -129,7 +129,7 @@ il_status il_pipeline_add(il_pipeline *pipeline, const il_array *array) {
     IL_REQUIRE(array);
     if (pipeline->array_count == IL_MAX_ARRAYS)
         return IL_FAIL(IL_ERR_ARGUMENT, "a pipeline takes at most %d arrays", IL_MAX_ARRAYS);
-    return set_array(pipeline, pipeline->array_count, array);
+    return il_pipeline_set_array(pipeline, pipeline->array_count, array);
 }
 
 static il_status check_index(const il_pipeline *pipeline, size_t index) {
@@ -143,7 +143,7 @@ il_status il_pipeline_replace(il_pipeline *pipeline, size_t index, const il_arra
     IL_REQUIRE(pipeline);
     IL_REQUIRE(array);
     IL_TRY(check_index(pipeline, index));
-    return set_array(pipeline, index, array);
+    return il_pipeline_set_array(pipeline, index, array);
 }
 
 il_status il_pipeline_bind(il_pipeline *pipeline, size_t index, const void *in, void *out) {
@@ -157,7 +157,7 @@ il_status il_pipeline_bind(il_pipeline *pipeline, size_t index, const void *in, 
                        index, array.in ? "an" : "no", array.out ? "an" : "no", in, out);
     array.in = in;
     array.out = out;
-    return set_array(pipeline, index, &array);
+    return il_pipeline_set_array(pipeline, index, &array);
 }
 
 il_status il_pipeline_follow(il_pipeline *pipeline, void *stream) {

@@ -82,6 +82,9 @@ static inline void il_pipeline_return_transfer(il_pipeline *pipeline) {
 il_status il_pipeline_claim(il_pipeline *pipeline);
 void il_pipeline_unclaim(il_pipeline *pipeline);
 
+/* Replaces an array, or adds the next. */
+il_status il_pipeline_set_array(il_pipeline *pipeline, size_t index, const il_array *array);
+
 /* Marks this thread as one of the pipeline's own. */
 void il_pipeline_serve(const il_pipeline *pipeline);
 

@@ -122,9 +122,8 @@ static il_status lay_out(il_pipeline *p, size_t count) {
     p->offsets.options = il_pipeline_copy_options(p);
     IL_TRY(il_layout_bind(&p->layout, p->arrays, &p->offsets));
     /* Calibration comes first, so that its buffers and the workspace are never held together. */
-    const il_calibration_limits limits = {
-        options->device_budget ? options->device_budget : SIZE_MAX,
-        il_ring_bytes_for(options->pinned_budget), options->timeout_seconds};
+    const il_calibration_limits limits = il_calibration_limits_for(
+        options->device_budget, options->pinned_budget, options->timeout_seconds);
     IL_TRY(il_rates_get(p->device, &limits, &p->schedule.known.rates));
     IL_TRY(reserve_workspace(p));
     if (plans_equal_size(p))

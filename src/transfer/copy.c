@@ -86,8 +86,8 @@ static il_status plan_staging(copy *c, il_traffic *traffic, size_t *threads) {
     flow->staged_bytes = c->rows.row_bytes;
     size_t pinned_bytes;
     il_rates rates;
-    const il_calibration_limits limits = {SIZE_MAX, il_ring_bytes_for(c->options.pinned_budget),
-                                          c->options.timeout_seconds};
+    const il_calibration_limits limits =
+        il_calibration_limits_for(0, c->options.pinned_budget, c->options.timeout_seconds);
     IL_TRY(il_rates_get(c->device, &limits, &rates));
     IL_TRY(il_transfer_reserve(c->transfer, traffic, &pinned_bytes));
     *threads = il_plan_staging_threads(&rates, traffic);

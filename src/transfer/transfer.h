@@ -9,6 +9,7 @@
 #define IL_TRANSFER_TRANSFER_H
 
 #include "device/device.h"
+#include "device/rates.h"
 #include "plan/traffic.h"
 
 typedef struct il_transfer il_transfer;
@@ -43,6 +44,14 @@ typedef struct il_mark {
 /* The size of each ring under a budget, of which 0 is the default; 0 if the budget is too small.
  * There are only a few sizes, since the device keeps rings of each. */
 size_t il_ring_bytes_for(size_t pinned_budget);
+
+/* What a calibration may use on behalf of a caller with these budgets, of which 0 is the default.
+ */
+static inline il_calibration_limits
+il_calibration_limits_for(size_t device_budget, size_t pinned_budget, double timeout_seconds) {
+    return (il_calibration_limits){device_budget ? device_budget : SIZE_MAX,
+                                   il_ring_bytes_for(pinned_budget), timeout_seconds};
+}
 
 /* Borrows one of the device's idle transfers, or makes one. */
 il_status il_transfer_acquire(il_device *device, size_t pinned_budget, il_transfer **transfer);

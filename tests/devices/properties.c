@@ -5,11 +5,6 @@
 
 enum { MAX_COUNT = 1500 };
 
-static uint64_t seed_count(void) {
-    const char *asked = getenv("INTERLACE_TEST_SEEDS");
-    return asked ? strtoull(asked, NULL, 10) : 200;
-}
-
 /* On `sim`, each seed has a device of its own, with other speeds and delays. */
 static il_device *device_for(uint64_t seed) {
     if (device_info.kind != IL_DEVICE_SIM)

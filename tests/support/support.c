@@ -23,16 +23,22 @@ void open_test_device(int argc, char **argv) {
     /* Several threads even on a small machine, so that their hand-overs are tested. */
     const size_t threads = strncmp(argv[1], "cuda", 4) == 0 ? 0 : 4;
     device_info = IL_EMPTY(il_device_info);
-    if (il_device_open(argv[1], IL_DEVICE_OPTIONS(.threads = threads), &device) != IL_OK ||
-        il_device_describe(device, &device_info) != IL_OK) {
+    const il_status status =
+        il_device_open(argv[1], IL_DEVICE_OPTIONS(.threads = threads), &device);
+    if (status != IL_OK || il_device_describe(device, &device_info) != IL_OK) {
         fprintf(stderr, "%s\n", il_last_error());
-        exit(1);
+        exit(status == IL_ERR_NO_DEVICE && strstr(il_last_error(), "CPU lacks") ? SKIPPED : 1);
     }
     kernels = &cpu_kernels;
 #ifdef WITH_CUDA
     if (device_info.kind == IL_DEVICE_CUDA)
         kernels = &gpu_kernels;
 #endif
+}
+
+uint64_t seed_count(void) {
+    const char *asked = getenv("INTERLACE_TEST_SEEDS");
+    return asked ? strtoull(asked, NULL, 10) : 200;
 }
 
 size_t draw(random_source *source, size_t bound) {

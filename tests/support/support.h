@@ -12,14 +12,19 @@ extern const test_kernels *kernels;
 /* Exits with CTest's code for a skip if the device is a GPU that this machine lacks. */
 void open_test_device(int argc, char **argv);
 
-#define TEST_MAIN(...)                                                                             \
+#define TEST_MAIN(...) TEST_MAIN_WITH(NULL, NULL, __VA_ARGS__)
+
+#define TEST_MAIN_WITH(setup, teardown, ...)                                                       \
     int main(int argc, char **argv) {                                                              \
         const struct CMUnitTest tests[] = {__VA_ARGS__};                                           \
         open_test_device(argc, argv);                                                              \
-        const int failures = cmocka_run_group_tests(tests, NULL, NULL);                            \
+        const int failures = cmocka_run_group_tests(tests, setup, teardown);                       \
         il_device_close(device);                                                                   \
         return failures != 0;                                                                      \
     }
+
+/* How many random cases to try: INTERLACE_TEST_SEEDS, or 200. */
+uint64_t seed_count(void);
 
 typedef struct random_source {
     uint64_t state;

@@ -7,7 +7,10 @@
 #include "device/cuda/gpu.h"
 #include "device/cuda/kernels.h"
 
-enum { OLDEST_CAPABILITY = 75, DRIVER_ABI_VERSION = 12000 };
+enum { OLDEST_CAPABILITY = 75, HOPPER = 90, DRIVER_ABI_VERSION = 12000 };
+
+/* Older drivers cannot capture an early launch in a graph. */
+enum { EARLY_LAUNCH_DRIVER = 12030 };
 
 il_status il_gpu_failure(const il_device *device, const char *what, cudaError_t error) {
     /* Clears the error, unless it is one that the context does not survive. */
@@ -98,18 +101,21 @@ static il_status start(il_device *device, il_gpu *gpu) {
     IL_TRY(il_gpu_check(device, "starting CUDA", cudaSetDevice(device->info.ordinal)));
     gpu->get_context(&gpu->context);
     gpu->max_pitch = (size_t)attribute(device, cudaDevAttrMaxPitch);
-
+    gpu->cache_bytes = (size_t)attribute(device, cudaDevAttrL2CacheSize);
     gpu->shares_managed = attribute(device, cudaDevAttrConcurrentManagedAccess);
     cudaDeviceGetStreamPriorityRange(NULL, &gpu->urgent_priority);
     /* Loading a kernel at its first launch could wait for the program's running kernels. */
-    const cudaError_t error = il_gpu_load_kernels();
+    int built_for;
+    const cudaError_t error = il_gpu_load_kernels(&built_for);
+    device->instructions.hopper &=
+        built_for >= HOPPER && device->info.driver >= EARLY_LAUNCH_DRIVER;
     if (error == cudaErrorNoKernelImageForDevice || error == cudaErrorInvalidDeviceFunction)
         return IL_FAIL(IL_ERR_NO_DEVICE,
                        "Interlace was not built for %s (%s); build it again with CUDA_ARCH=%d",
                        device->info.name, device->info.model, device->info.capability);
     IL_TRY(il_gpu_check(device, "loading kernels", error));
     return il_gpu_check(device, "creating a stream",
-                        cudaStreamCreateWithFlags(&gpu->free_stream, cudaStreamNonBlocking));
+                        cudaStreamCreateWithFlags(&gpu->own_stream, cudaStreamNonBlocking));
 }
 
 il_status il_gpu_open(il_device *device, const void *options) {
@@ -140,7 +146,7 @@ il_status il_gpu_open(il_device *device, const void *options) {
 void il_gpu_close(il_device *device) {
     il_gpu *gpu = device->state;
     void *previous = il_gpu_enter(device);
-    cudaStreamDestroy(gpu->free_stream);
+    cudaStreamDestroy(gpu->own_stream);
     il_gpu_leave(device, previous);
     free(gpu);
 }

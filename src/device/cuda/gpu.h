@@ -10,10 +10,11 @@
 
 typedef struct il_gpu {
     CUcontext context;
-    cudaStream_t free_stream; /* frees go through it, since cudaFree waits for the whole device */
+    cudaStream_t
+        own_stream; /* for clearing, and for frees, since cudaFree waits for the whole device */
     int urgent_priority;
     size_t max_pitch;
-
+    size_t cache_bytes;  /* of L2 */
     bool shares_managed; /* the CPU may touch managed memory while kernels run */
     /* The driver's own functions, found at run time so that the library loads without one. */
     CUresult (*get_context)(CUcontext *context);

@@ -13,9 +13,11 @@ static __global__ void il_copy_bytes(char *to, const char *from, size_t bytes) {
     }
 }
 
-cudaError_t il_gpu_load_kernels(void) {
-    cudaFuncAttributes attributes;
-    return cudaFuncGetAttributes(&attributes, il_copy_bytes);
+cudaError_t il_gpu_load_kernels(int *capability) {
+    cudaFuncAttributes attributes{};
+    const cudaError_t error = cudaFuncGetAttributes(&attributes, il_copy_bytes);
+    *capability = attributes.ptxVersion;
+    return error;
 }
 
 cudaError_t il_gpu_launch_copy(void *to, const void *from, size_t bytes, cudaStream_t stream) {

@@ -10,7 +10,8 @@ extern "C" {
 
 #define IL_GPU_COPY_ALIGNMENT 16
 
-cudaError_t il_gpu_load_kernels(void);
+/* Also tells which compute capability the loaded code was written for, such as 90. */
+cudaError_t il_gpu_load_kernels(int *capability);
 
 /* Both addresses must be aligned. Zero bytes still launch. */
 cudaError_t il_gpu_launch_copy(void *to, const void *from, size_t bytes, cudaStream_t stream);

@@ -64,8 +64,8 @@ void il_gpu_free(il_device *device, il_memory kind, size_t bytes, void *memory) 
         il_gpu_unpin(device, memory, bytes);
     if (kind == IL_MEMORY_PINNED || kind == IL_MEMORY_PAGEABLE)
         il_pages_free(memory);
-    else if (kind == IL_MEMORY_DEVICE && cudaFreeAsync(memory, gpu->free_stream) == cudaSuccess)
-        cudaStreamSynchronize(gpu->free_stream);
+    else if (kind == IL_MEMORY_DEVICE && cudaFreeAsync(memory, gpu->own_stream) == cudaSuccess)
+        cudaStreamSynchronize(gpu->own_stream);
     else
         cudaFree(memory);
     cudaGetLastError();

@@ -1,0 +1,35 @@
+/* CUB's scans, from whichever CUB the compiler finds first. */
+#ifndef BENCH_SCAN_CUB_H
+#define BENCH_SCAN_CUB_H
+
+#include <cuda_runtime_api.h>
+
+#include <interlace/scan.h>
+
+typedef struct cub_call {
+    void *scratch; /* allocated beforehand */
+    size_t scratch_bytes;
+    void *out;
+    const void *in;
+    int count; /* 32-bit indices are CUB's fastest */
+    cudaStream_t stream;
+} cub_call;
+
+typedef cudaError_t cub_function(cub_call *call);
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+extern const int cub_version;
+
+cub_function cub_sum_i32, cub_sum_i64, cub_sum_f32, cub_sum_f64;
+cub_function cub_sum_f16;        /* which accumulates in f16, and so is far off */
+cub_function cub_sum_f16_in_f32; /* which is right */
+cub_function cub_sum_u8_to_i64, cub_reverse_sum_f32, cub_max_f32, cub_prod_f32, cub_reduce_f32;
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

@@ -1,0 +1,21 @@
+/* Which of the processors' optional instructions a device's kernels use. */
+#ifndef IL_DEVICE_INSTRUCTIONS_H
+#define IL_DEVICE_INSTRUCTIONS_H
+
+#include <stdbool.h>
+
+#include <interlace/device.h>
+
+typedef enum il_vectors { IL_VECTORS_GENERIC, IL_VECTORS_AVX2, IL_VECTORS_AVX512 } il_vectors;
+
+typedef struct il_instructions {
+    il_vectors cpu;
+    bool hopper; /* bulk copies and early launches; the backend clears it if it lacks them */
+} il_instructions;
+
+/* The best that the CPU has, or what INTERLACE_KERNELS asks for. */
+il_status il_choose_instructions(il_instructions *chosen);
+
+void il_describe_instructions(il_instructions chosen, il_device_info *info);
+
+#endif

@@ -1,0 +1,22 @@
+/* Stands in for the scan kernels in a library built without nvcc, where no device is a GPU. */
+#include "core/status.h"
+#include "scan/cuda/scan.h"
+
+static il_status absent(void) {
+    return IL_FAIL(IL_ERR_NO_DEVICE, "Interlace was built without CUDA");
+}
+
+il_status il_launcher_scan(il_launcher *launcher, const il_request *request, void *stream) {
+    (void)launcher, (void)request, (void)stream;
+    return absent();
+}
+
+il_status il_launcher_check(il_launcher *launcher) {
+    (void)launcher;
+    return absent();
+}
+
+il_status il_launcher_refuse_capture(const il_launcher *launcher, void *stream) {
+    (void)launcher, (void)stream;
+    return absent();
+}

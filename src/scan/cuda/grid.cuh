@@ -1,0 +1,187 @@
+/* The layer above the block: how a tile learns what came before it.
+ *
+ * Tiles publish their totals as the leaves of a 32-ary tree, and the last child of a node publishes
+ * the node's. A tile reads its left siblings on each level. Those make up the aligned blocks that
+ * the set bits of its first index name, so no result depends on which tile was ready first. */
+#ifndef IL_SCAN_CUDA_GRID_CUH
+#define IL_SCAN_CUDA_GRID_CUH
+
+#include "scan/cuda/algebra.cuh"
+#include "scan/cuda/launch.h"
+#include "scan/cuda/ptx.cuh"
+
+namespace il {
+
+IL_DEVICE_INLINE void report(const il_launch &launch, int fault) {
+    *static_cast<volatile int *>(launch.fault) = fault;
+}
+
+/* Two launches share the scratch, so totals may never arrive. */
+IL_DEVICE_INLINE void abandon(const il_launch &launch) {
+    *static_cast<volatile unsigned *>(&launch.scratch->abandoned) = 1;
+    report(launch, IL_FAULT_COLLISION);
+}
+
+IL_DEVICE_INLINE uint64_t *published_words(const il_launch &launch) {
+    return reinterpret_cast<uint64_t *>(launch.scratch + 1);
+}
+
+/* Blocks take tiles in the order in which they start, so a tile waits only for running blocks. The
+ * tag comes from the device because a graph replays the same arguments. */
+struct ticket {
+    uint32_t index;
+    uint32_t tag;
+
+    /* The launch that takes it clears the words, so that tags can start again. */
+    static constexpr uint32_t last_tag = UINT32_MAX;
+
+    static IL_DEVICE_INLINE ticket draw(const il_launch &launch) {
+        const unsigned long long drawn = atomicAdd(&launch.scratch->tickets, 1);
+        const ticket result{static_cast<uint32_t>(drawn), static_cast<uint32_t>(drawn >> 32) + 1};
+        if (result.index == gridDim.x - 1)
+            atomicAdd(&launch.scratch->tickets, (1ULL << 32) - gridDim.x);
+        return result;
+    }
+};
+
+IL_DEVICE_INLINE unsigned highest_bit(uint64_t bits) {
+    return IL_INDEX_BITS - 1 - __clzll(static_cast<long long>(bits));
+}
+
+/* What stands for an item that lies before `first`, the first of this launch on its level, where an
+ * item covers 2^level_bit elements. Each of the carry's blocks is given to its own first item. */
+template <class T>
+IL_DEVICE_INLINE T carried_item(const il_request &r, uint64_t item, uint64_t first,
+                                unsigned level_bit) {
+    const unsigned bit = highest_bit(item ^ first);
+    return bits_as<T>(item % (uint64_t{1} << bit) == 0 ? r.carry->blocks[level_bit + bit]
+                                                       : r.identity);
+}
+
+/* One lane leaves the totals of the left halves around it, in the order of their size. */
+template <class T, unsigned Levels>
+IL_DEVICE_INLINE void keep_left_halves(const warp_tree<T, Levels> &tree, unsigned lane, T *blocks) {
+#pragma unroll
+    for (int level = 0; level < int{Levels}; level++) {
+        if (detail::lane() == lane)
+            blocks[level] = tree.left[level];
+    }
+}
+
+/* Combines the blocks that these bits name onto a prefix, largest first. */
+template <class T, class Op>
+IL_DEVICE_INLINE T fold(Op op, T prefix, const T *blocks, uint64_t bits) {
+#pragma unroll 1
+    for (; bits; bits ^= uint64_t{1} << highest_bit(bits))
+        prefix = op(prefix, blocks[highest_bit(bits)]);
+    return prefix;
+}
+
+template <class T, class Op, unsigned TileBits> struct grid_tree {
+    const il_launch &launch;
+    uint64_t first_tile; /* tiles are numbered among all elements that the carry has seen */
+    uint64_t tile;
+    uint32_t tag;
+
+    /* By one warp. It waits for nothing above the node that it publishes, or tiles would queue. */
+    IL_DEVICE_INLINE void publish(T total) const {
+        unsigned level = 0;
+#pragma unroll 1
+        for (; child_number(level) == warp_lanes - 1; level++)
+            total = warp_reduce(left_sibling_or(level, total), Op{});
+        if (detail::lane() < words)
+            ptx::store_relaxed(slot(level, node(level)) + detail::lane(),
+                               uint64_t{tag} << 32 | word_of(total, detail::lane()));
+    }
+
+    /* By all warps, a level each. After a barrier, blocks[k] is the total for bit k of `tile`. */
+    IL_DEVICE_INLINE void gather(T *blocks) const {
+#pragma unroll 1
+        for (unsigned level = threadIdx.x / warp_lanes; level < most_levels && node(level) > 0;
+             level += IL_TILE_THREADS / warp_lanes) {
+            warp_tree<T> siblings;
+            siblings.build(Op{}, left_sibling_or(level, T{}));
+            keep_left_halves(siblings, child_number(level), blocks + IL_FANOUT_BITS * level);
+        }
+    }
+
+    /* The tile's own total merges with as many blocks as adding 1 to its number would carry over.
+     */
+    IL_DEVICE_INLINE prefixes<T> ends(const T *blocks, T identity, T total) const {
+        const Op op;
+        const uint64_t merging = tile & ~(tile + 1);
+#pragma unroll 1
+        for (unsigned bit = 0; merging >> bit; bit++)
+            total = op(blocks[bit], total);
+        const T common = fold(op, identity, blocks, tile ^ merging);
+        return {fold(op, common, blocks, merging), op(common, total)};
+    }
+
+  private:
+    static constexpr unsigned words = sizeof(T) / sizeof(uint32_t);
+    static constexpr unsigned most_levels =
+        (IL_INDEX_BITS - TileBits + IL_FANOUT_BITS - 1) / IL_FANOUT_BITS;
+
+    /* Seconds of polling. Polls are counted, not time, so that a debugger's pause does no harm. */
+    static constexpr unsigned most_polls = 1U << 24;
+    static constexpr unsigned polls_per_check = 1U << 10;
+
+    IL_DEVICE_INLINE uint64_t node(unsigned level) const {
+        return tile >> (IL_FANOUT_BITS * level);
+    }
+    IL_DEVICE_INLINE uint64_t first_node(unsigned level) const {
+        return first_tile >> (IL_FANOUT_BITS * level);
+    }
+    IL_DEVICE_INLINE unsigned child_number(unsigned level) const {
+        return node(level) % warp_lanes;
+    }
+
+    IL_DEVICE_INLINE uint64_t *slot(unsigned level, uint64_t number) const {
+        size_t index = number - first_node(level);
+#pragma unroll 1
+        for (unsigned below = 0; below < level; below++)
+            index += il_level_nodes(gridDim.x, below);
+        return published_words(launch) + index * words;
+    }
+
+    static IL_DEVICE_INLINE uint32_t word_of(T value, unsigned index) {
+        const auto bits = bits_as<il_value>(value);
+        return static_cast<uint32_t>((index < 2 ? bits.words[0] : bits.words[1]) >>
+                                     (index % 2 * 32));
+    }
+
+    IL_DEVICE_INLINE T left_sibling_or(unsigned level, T own) const {
+        const uint64_t sibling = node(level) - child_number(level) + detail::lane();
+        if (sibling < first_node(level))
+            return carried_item<T>(launch.request, sibling, first_node(level),
+                                   TileBits + IL_FANOUT_BITS * level);
+        return sibling < node(level) ? await(slot(level, sibling)) : own;
+    }
+
+    /* Each word has the tag, so a total needs no fence however wide it is. */
+    IL_DEVICE_INLINE T await(const uint64_t *published) const {
+        uint32_t found[words];
+#pragma unroll 1
+        for (unsigned polls = 1;; polls++) {
+            bool complete = true;
+#pragma unroll
+            for (unsigned i = 0; i < words; i++) {
+                const uint64_t word = ptx::load_relaxed(published + i);
+                found[i] = static_cast<uint32_t>(word);
+                complete &= word >> 32 == tag;
+            }
+            if (complete || (polls % polls_per_check == 0 && gives_up(polls)))
+                return bits_as<T>(found);
+        }
+    }
+
+    IL_DEVICE_INLINE bool gives_up(unsigned polls) const {
+        if (polls == most_polls)
+            abandon(launch);
+        return polls == most_polls || *static_cast<volatile unsigned *>(&launch.scratch->abandoned);
+    }
+};
+
+} // namespace il
+
+#endif

@@ -1,0 +1,217 @@
+/* The scan kernel. A block takes one tile into shared memory, builds its tree, learns from the grid
+ * the prefixes at the tile's ends, and descends. T is the accumulator, and Kept what a tile holds.
+ */
+#ifndef IL_SCAN_CUDA_KERNEL_CUH
+#define IL_SCAN_CUDA_KERNEL_CUH
+
+#include "scan/cuda/grid.cuh"
+#include "scan/cuda/strip.cuh"
+
+namespace il {
+
+template <class T, class Op, class Kept> struct tile_scan {
+    static constexpr unsigned warps = IL_TILE_THREADS / warp_lanes;
+    static constexpr unsigned pack_items = pack<Kept>::count;
+    /* An index is, from its low end: item of a pack, pack of a lane, lane, warp and tile. */
+    static constexpr unsigned pack_bits = detail::log2(pack_items);
+    static constexpr unsigned lane_bits = pack_bits + detail::log2(packs_per_lane);
+    static constexpr unsigned strip_bits = lane_bits + detail::log2(warp_lanes);
+    static constexpr unsigned tile_bits = strip_bits + detail::log2(warps);
+    static constexpr unsigned tile_items = 1U << tile_bits;
+
+    struct storage {
+        alignas(128) pack<Kept> packs[IL_TILE_THREADS * packs_per_lane];
+        T blocks[IL_INDEX_BITS + IL_FANOUT_BITS]; /* by the bit of an index that names them */
+        block_storage<T, IL_TILE_THREADS> totals;
+        uint64_t barriers[warps];
+        ticket drawn;
+    };
+
+    const il_launch &launch;
+    storage &shared;
+    uint64_t first; /* the index of the launch's first element, and of the one past its last */
+    uint64_t end;
+    thread_tree<T, packs_per_lane> own;
+    block_tree<T, IL_TILE_THREADS> block;
+
+    IL_DEVICE_INLINE void run(ticket drawn) {
+        const il_request &r = launch.request;
+        const grid_tree<T, Op, tile_bits> grid{launch, first >> tile_bits,
+                                               (first >> tile_bits) + drawn.index, drawn.tag};
+        const uint64_t last_tile = (il_needs_end(&r) ? end : end - 1) >> tile_bits;
+        if (grid.tile > last_tile)
+            return;
+        const auto origin = static_cast<int64_t>((grid.tile << tile_bits) - first);
+        prefetch_tile(r, origin + static_cast<int64_t>(launch.read_ahead), tile_items);
+
+        const unsigned warp = threadIdx.x / warp_lanes;
+        const strip<Kept> mine(shared.packs + warp * warp_lanes * packs_per_lane,
+                               origin + (warp << strip_bits), r.count);
+        mine.load(launch, &shared.barriers[warp]);
+        if constexpr (std::is_same_v<T, Kept>) {
+            for (unsigned at = detail::lane(); at < mine.begin; at += warp_lanes)
+                mine[at] = carried_item<T>(r, first + mine.origin + at, first, 0);
+        }
+        __syncwarp();
+
+        /* Whatever lies past the end is combined too, but enters no result. */
+        const T total = build();
+        if (warp == 0 && grid.tile < last_tile)
+            grid.publish(total);
+        const bool has_end = il_needs_end(&r) && grid.tile == last_tile;
+        if (!r.out && !has_end)
+            return;
+        grid.gather(shared.blocks + tile_bits);
+        if (has_end && warp == end % tile_items >> strip_bits)
+            keep_blocks_of_end(mine);
+        __syncthreads();
+        if (has_end && warp == 0)
+            write_total_and_carry();
+        if (!r.out)
+            return;
+
+        descend(grid.ends(shared.blocks + tile_bits, bits_as<T>(r.identity), total));
+        if (r.exclusive && grid.tile == 0 && first == 0 && threadIdx.x == 0)
+            mine[0] = convert<Kept>(bits_as<T>(r.empty));
+        __syncwarp();
+        mine.store(r);
+    }
+
+    /* Lanes read consecutive packs, eight lanes at a time, each from other banks. */
+    static IL_DEVICE_INLINE unsigned twist() {
+        return threadIdx.x % 8;
+    }
+
+    IL_DEVICE_INLINE pack<Kept> &own_pack(unsigned index) const {
+        return shared.packs[threadIdx.x * packs_per_lane + index];
+    }
+
+    static IL_DEVICE_INLINE T build_pack(thread_tree<T, pack_items> &tree, pack<Kept> from) {
+        return tree.build(Op{}, [&](unsigned i) { return convert<T>(from.items[i]); });
+    }
+
+    static IL_DEVICE_INLINE T total_of(pack<Kept> from) {
+        thread_tree<T, pack_items> tree;
+        return build_pack(tree, from);
+    }
+
+    IL_DEVICE_INLINE T build() {
+        const T own_total =
+            own.build(Op{}, [&](unsigned i) { return total_of(own_pack(i)); }, twist());
+        return block.build(Op{}, own_total, T{}, shared.totals);
+    }
+
+    /* A pack's small tree is built again, since registers cannot keep them all. */
+    IL_DEVICE_INLINE void descend(prefixes<T> ends) const {
+        const Op op;
+        const T initial = bits_as<T>(launch.request.initial);
+        const bool exclusive = launch.request.exclusive;
+        const auto scan_pack = [&](unsigned index, prefixes<T> around) {
+            thread_tree<T, pack_items> tree;
+            pack<Kept> results;
+            build_pack(tree, own_pack(index));
+            tree.descend(op, around, [&](unsigned i, prefixes<T> found) {
+                results.items[i] =
+                    convert<Kept>(op(initial, exclusive ? found.exclusive : found.inclusive));
+            });
+            own_pack(index) = results;
+        };
+        own.descend(op, block.descend(op, ends), scan_pack, twist());
+    }
+
+    /* By the warp whose strip holds `end`: the blocks that its bits within the tile name. */
+    IL_DEVICE_INLINE void keep_blocks_of_end(const strip<Kept> &mine) const {
+        const unsigned at = end % (1U << strip_bits);
+        const unsigned lane = detail::lane();
+        const unsigned pack_number = at / pack_items % packs_per_lane;
+        warp_tree<T, pack_bits> items;
+        warp_tree<T, lane_bits - pack_bits> packs;
+        items.build(Op{}, convert<T>(mine[at - at % pack_items + lane % pack_items]));
+        packs.build(Op{},
+                    total_of(mine.packs[at / pack_items - pack_number + lane % packs_per_lane]));
+        keep_left_halves(items, at % pack_items, shared.blocks);
+        keep_left_halves(packs, pack_number, shared.blocks + pack_bits);
+        keep_left_halves(block.lanes, at >> lane_bits, shared.blocks + lane_bits);
+        keep_left_halves(block.warps, threadIdx.x / warp_lanes, shared.blocks + strip_bits);
+    }
+
+    IL_DEVICE_INLINE void write_total_and_carry() const {
+        const il_request &r = launch.request;
+        for (unsigned bit = detail::lane(); r.carry && bit < IL_INDEX_BITS; bit += warp_lanes)
+            launch.scratch->next_carry[bit] =
+                end >> bit & 1 ? bits_as<il_value>(shared.blocks[bit]) : il_value{};
+        if (!r.total || detail::lane() != 0)
+            return;
+        const T prefix = fold(Op{}, bits_as<T>(r.identity), shared.blocks, end);
+        const T total = end > 0 ? Op{}(bits_as<T>(r.initial), prefix) : bits_as<T>(r.empty);
+        with_output_type<Kept>(r, [&](auto element) {
+            *static_cast<decltype(element) *>(r.total) = convert<decltype(element)>(total);
+        });
+    }
+};
+
+/* What must wait until no block reads the carry or the published words any more. */
+IL_DEVICE_INLINE void finish_launch(const il_launch &launch, uint64_t end, uint32_t tag) {
+    il_scratch *scratch = launch.scratch;
+    __threadfence();
+    __syncthreads();
+    if (!__syncthreads_or(threadIdx.x == 0 &&
+                          atomicInc(&scratch->finished_blocks, gridDim.x - 1) == gridDim.x - 1))
+        return;
+    __threadfence();
+    if (il_progress *carry = launch.request.carry; carry && threadIdx.x < IL_INDEX_BITS) {
+        const volatile uint64_t *words = scratch->next_carry[threadIdx.x].words;
+        carry->blocks[threadIdx.x] = {{words[0], words[1]}};
+        if (threadIdx.x == 0) {
+            carry->count = end;
+            carry->signature = il_signature_of(&launch.request);
+        }
+    }
+    if (tag == ticket::last_tag) {
+        for (size_t i = threadIdx.x; i < launch.scratch_words; i += IL_TILE_THREADS)
+            published_words(launch)[i] = 0;
+        if (threadIdx.x == 0)
+            atomicAdd(&scratch->tickets, 1ULL << 32); /* past the tag that cleared words have */
+    }
+}
+
+constexpr unsigned blocks_per_sm = 6;
+
+template <class T, class Op, class Kept = T>
+__global__ void __launch_bounds__(IL_TILE_THREADS, blocks_per_sm)
+    scan_tiles(const __grid_constant__ il_launch launch) {
+    using scan = tile_scan<T, Op, Kept>;
+    __shared__ typename scan::storage shared;
+    __builtin_assume(threadIdx.y == 0 && threadIdx.z == 0);
+    ptx::await_earlier_kernel();
+
+    const il_request &r = launch.request;
+    const uint64_t first = r.carry ? r.carry->count : 0;
+    if (r.carry && !il_can_continue(&r, first, r.carry->signature)) {
+        report(launch, IL_FAULT_CARRY);
+        return;
+    }
+    if (threadIdx.x == 0)
+        shared.drawn = gridDim.x > 1 ? ticket::draw(launch) : ticket{};
+    __syncthreads();
+    const ticket drawn = shared.drawn;
+    if (drawn.index >= gridDim.x) {
+        abandon(launch);
+        return;
+    }
+    scan{launch, shared, first, first + r.count, {}, {}}.run(drawn);
+    if (r.carry || drawn.tag == ticket::last_tag)
+        finish_launch(launch, first + r.count, drawn.tag);
+}
+
+template <class T, class Op, class Kept = T> const void *kernel_address() {
+    return reinterpret_cast<const void *>(scan_tiles<T, Op, Kept>);
+}
+
+} // namespace il
+
+#define IL_KERNEL_CASE(op, accumulator)                                                            \
+    case IL_##op##_##accumulator:                                                                  \
+        return il::kernel_address<il::accumulator, il::ops::op>();
+
+#endif

@@ -1,0 +1,65 @@
+/* What the host and the scan kernel share. */
+#ifndef IL_SCAN_CUDA_LAUNCH_H
+#define IL_SCAN_CUDA_LAUNCH_H
+
+#include <cuda_runtime_api.h>
+
+#include "scan/request.h"
+
+/* Six blocks of this size fit a Hopper SM. Smaller tiles, and more warps with less each, are slower
+ * on scan/large in interlace-bench. */
+enum { IL_TILE_BYTES = 32768, IL_TILE_THREADS = 128 };
+
+/* Tiles publish their totals in a tree with a child for each lane of a warp. */
+enum { IL_FANOUT_BITS = 5 };
+
+/* The head of a scanner's device memory. Words follow it, in each of which a tile publishes 32 bits
+ * of a total beside the tag of its launch. It starts as zeros, and launches leave it ready. */
+typedef struct il_scratch {
+    unsigned long long tickets; /* launches so far in the high half, and this one's blocks below */
+    unsigned finished_blocks;   /* counted only by launches that have something to do last */
+    unsigned abandoned;         /* a wait gave up, so no other should go on */
+    il_value next_carry[IL_INDEX_BITS];
+} il_scratch;
+
+enum { IL_NO_FAULT, IL_FAULT_CARRY, IL_FAULT_COLLISION };
+
+typedef struct il_launch {
+    il_request request;
+    il_scratch *scratch;
+    size_t scratch_words;
+    int *fault;        /* in mapped host memory */
+    size_t read_ahead; /* elements between a tile and the one that it prefetches */
+    bool hopper;
+} il_launch;
+
+/* Sums of f16 and bf16 have kernels whose tiles stay that narrow, with no room for a carry's f32.
+ */
+IL_ANYWHERE bool il_keeps_halves(const il_request *request) {
+    return request->algebra == IL_sum_FLOAT32 && request->out_bytes == 2 && !request->carry;
+}
+
+/* The totals of the whole range are found by a tile that holds the index just past its end. */
+IL_ANYWHERE bool il_needs_end(const il_request *request) {
+    return request->total || request->carry;
+}
+
+/* The most nodes on a level of the tree, above so many tiles that start anywhere. */
+IL_ANYWHERE size_t il_level_nodes(size_t tiles, unsigned level) {
+    return (tiles >> (IL_FANOUT_BITS * level)) + 2;
+}
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* The kernel for a request, in three families that compile and load apart. */
+const void *il_narrow_word_kernel(const il_request *request);
+const void *il_wide_word_kernel(const il_request *request);
+const void *il_float_kernel(const il_request *request);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

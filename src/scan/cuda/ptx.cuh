@@ -1,0 +1,65 @@
+/* The instructions that CUDA C++ has no words for. Those of Hopper are empty on older GPUs, where
+ * nothing calls them. */
+#ifndef IL_SCAN_CUDA_PTX_CUH
+#define IL_SCAN_CUDA_PTX_CUH
+
+#include <stdint.h>
+
+#include <interlace/scan.cuh>
+
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 900
+#define IL_HOPPER_ASM(...) asm volatile(__VA_ARGS__)
+#else
+#define IL_HOPPER_ASM(...)
+#endif
+
+namespace il::ptx {
+
+/* A kernel may be launched before the one ahead of it in the stream has ended. */
+IL_DEVICE_INLINE void await_earlier_kernel() {
+    IL_HOPPER_ASM("griddepcontrol.wait;" :: : "memory");
+}
+
+IL_DEVICE_INLINE void prefetch_to_l2(const void *line) {
+    asm volatile("prefetch.global.L2 [%0];" ::"l"(line));
+}
+
+/* Atomic among all blocks, and ordered with nothing else. */
+IL_DEVICE_INLINE uint64_t load_relaxed(const uint64_t *word) {
+    uint64_t value = 0; // NOLINT(misc-const-correctness): the instruction writes it
+    asm volatile("ld.relaxed.gpu.global.u64 %0, [%1];" : "=l"(value) : "l"(word) : "memory");
+    return value;
+}
+
+IL_DEVICE_INLINE void store_relaxed(const uint64_t *word, uint64_t value) {
+    asm volatile("st.relaxed.gpu.global.u64 [%0], %1;" ::"l"(word), "l"(value) : "memory");
+}
+
+IL_DEVICE_INLINE unsigned shared_address(const void *pointer) {
+    return static_cast<unsigned>(__cvta_generic_to_shared(pointer));
+}
+
+/* One thread has the SM's copy engine fill shared memory. The barrier serves this copy alone. */
+IL_DEVICE_INLINE void start_bulk_load([[maybe_unused]] void *to, [[maybe_unused]] const void *from,
+                                      [[maybe_unused]] unsigned bytes,
+                                      [[maybe_unused]] uint64_t *barrier) {
+    IL_HOPPER_ASM(
+        "mbarrier.init.shared.b64 [%3], 1;\n"
+        "fence.proxy.async.shared::cta;\n"
+        "mbarrier.arrive.expect_tx.shared.b64 _, [%3], %2;\n"
+        "cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1], %2, [%3];" ::
+            "r"(shared_address(to)),
+        "l"(from), "r"(bytes), "r"(shared_address(barrier)) : "memory");
+}
+
+IL_DEVICE_INLINE void await_bulk_load([[maybe_unused]] uint64_t *barrier) {
+    IL_HOPPER_ASM("{\n"
+                  ".reg .pred done;\n"
+                  "again: mbarrier.try_wait.parity.shared.b64 done, [%0], 0;\n"
+                  "@!done bra again;\n"
+                  "}" ::"r"(shared_address(barrier)) : "memory");
+}
+
+} // namespace il::ptx
+
+#endif

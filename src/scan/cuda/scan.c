@@ -1,0 +1,139 @@
+#include "scan/cuda/scan.h"
+
+#include "core/numbers.h"
+#include "device/cuda/gpu.h"
+#include "device/memory.h"
+#include "device/stream.h"
+#include "scan/cuda/launch.h"
+
+/* Tiles are prefetched this share of the L2 cache ahead: far enough to arrive in time, and near
+ * enough not to be evicted. See scan/large in interlace-bench. */
+enum { CACHE_BYTES_PER_PREFETCHED_BYTE = 16 };
+
+static size_t accumulator_bytes(const il_request *request) {
+#define BYTES_OF(accumulator, type) sizeof(type),
+    return (const size_t[]){IL_ACCUMULATORS(BYTES_OF)}[request->accumulator];
+}
+
+static size_t tile_items(const il_request *request) {
+    return IL_TILE_BYTES /
+           (il_keeps_halves(request) ? request->in_bytes : accumulator_bytes(request));
+}
+
+/* Only the kernel knows where in its tile a carry leaves off. */
+static size_t count_tiles(const il_request *request) {
+    const size_t most_carried = request->carry ? tile_items(request) - 1 : 0;
+    return il_div_up(most_carried + request->count + il_needs_end(request), tile_items(request));
+}
+
+/* After a carry, a launch can straddle two nodes of any level. */
+static size_t count_words(const il_request *request, size_t tiles) {
+    size_t nodes = 0;
+    for (unsigned level = 0; IL_FANOUT_BITS * level < IL_INDEX_BITS; level++)
+        nodes += il_level_nodes(tiles, level);
+    return nodes * accumulator_bytes(request) / sizeof(uint32_t);
+}
+
+static size_t scratch_bytes(size_t words) {
+    return sizeof(il_scratch) + words * sizeof(uint64_t);
+}
+
+static il_status grow_scratch(il_launcher *launcher, size_t words) {
+    words = il_max(words, 2 * launcher->words);
+    IL_TRY(il_memory_alloc(launcher->device, IL_MEMORY_DEVICE, scratch_bytes(words),
+                           (void **)&launcher->scratches[launcher->scratch_count]));
+    launcher->scratch_count++;
+    launcher->words = words;
+    launcher->held_bytes += scratch_bytes(words);
+    launcher->needs_clearing = true;
+    return IL_OK;
+}
+
+/* On the caller's stream this could become part of a graph, and so not happen until its launch. */
+static il_status clear_scratch(il_launcher *launcher) {
+    il_device *device = launcher->device;
+    void *stream = ((const il_gpu *)device->state)->own_stream;
+    IL_TRY(device->backend->zero(device, stream, launcher->scratches[launcher->scratch_count - 1],
+                                 scratch_bytes(launcher->words)));
+    IL_TRY(il_stream_finish(device, stream, launcher->timeout_seconds));
+    launcher->needs_clearing = false;
+    return IL_OK;
+}
+
+static il_status reserve_scratch(il_launcher *launcher, size_t words) {
+    if (words <= launcher->words && !launcher->needs_clearing)
+        return IL_OK;
+    /* By default CUDA forbids allocating and waiting while any stream is being captured. */
+    enum cudaStreamCaptureMode mode = cudaStreamCaptureModeRelaxed;
+    cudaThreadExchangeStreamCaptureMode(&mode);
+    il_status status = words > launcher->words ? grow_scratch(launcher, words) : IL_OK;
+    if (status == IL_OK)
+        status = clear_scratch(launcher);
+    cudaThreadExchangeStreamCaptureMode(&mode);
+    return status;
+}
+
+static const void *kernel_for(const il_request *request) {
+    if (request->accumulator == IL_WORD32)
+        return il_narrow_word_kernel(request);
+    return request->accumulator == IL_WORD64 ? il_wide_word_kernel(request)
+                                             : il_float_kernel(request);
+}
+
+il_status il_launcher_scan(il_launcher *launcher, const il_request *request, void *stream) {
+    il_device *device = launcher->device;
+    const size_t tiles = count_tiles(request);
+    if (tiles > INT32_MAX)
+        return IL_FAIL(
+            IL_ERR_ARGUMENT,
+            "%zu elements are more than one launch can scan; pass them in pieces, with a carry",
+            request->count);
+    IL_TRY(reserve_scratch(launcher, count_words(request, tiles)));
+
+    const size_t ahead_bytes =
+        ((const il_gpu *)device->state)->cache_bytes / CACHE_BYTES_PER_PREFETCHED_BYTE;
+    il_launch launch = {.request = *request,
+                        .scratch = launcher->scratches[launcher->scratch_count - 1],
+                        .scratch_words = launcher->words,
+                        .fault = launcher->fault,
+                        .read_ahead = ahead_bytes / IL_TILE_BYTES * tile_items(request),
+                        .hopper = device->instructions.hopper};
+    /* Launching while the kernel before it ends saves over a microsecond; see scan/small. */
+    cudaLaunchAttribute early = {.id = cudaLaunchAttributeProgrammaticStreamSerialization,
+                                 .val.programmaticStreamSerializationAllowed = 1};
+    const cudaLaunchConfig_t config = {.gridDim = {(unsigned)tiles, 1, 1},
+                                       .blockDim = {IL_TILE_THREADS, 1, 1},
+                                       .stream = stream,
+                                       .attrs = &early,
+                                       .numAttrs = launch.hopper};
+    return il_gpu_check(device, "launching a scan",
+                        cudaLaunchKernelExC(&config, kernel_for(request), (void *[]){&launch}));
+}
+
+il_status il_launcher_check(il_launcher *launcher) {
+    volatile int *reported = launcher->fault;
+    const int fault = *reported;
+    if (fault == IL_NO_FAULT)
+        return IL_OK;
+    *reported = IL_NO_FAULT;
+    if (fault == IL_FAULT_CARRY) {
+        const il_status status = il_refuse_carry();
+        return IL_FAIL(status, "a scan that was queued earlier did nothing: %s", il_last_error());
+    }
+    launcher->needs_clearing = true;
+    return IL_FAIL(IL_ERR_BUSY,
+                   "two scans of one scanner ran on %s at once, and their results are wrong; give "
+                   "each stream or graph its own scanner",
+                   launcher->device->info.name);
+}
+
+il_status il_launcher_refuse_capture(const il_launcher *launcher, void *stream) {
+    enum cudaStreamCaptureStatus capture;
+    IL_TRY(il_gpu_check(launcher->device, "looking at the stream",
+                        cudaStreamIsCapturing(stream, &capture)));
+    if (capture == cudaStreamCaptureStatusNone)
+        return IL_OK;
+    return IL_FAIL(IL_ERR_ARGUMENT,
+                   "a graph can capture a scan only if its arrays, total and carry are all device "
+                   "or managed memory; for memory that the graph itself allocates, set on_device");
+}

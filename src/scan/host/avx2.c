@@ -1,0 +1,4 @@
+/* The build compiles this file, and no other, for AVX2. */
+#define VECTOR_BYTES 32
+#define KERNELS il_avx2_kernels
+#include "scan/host/kernels_body.h"

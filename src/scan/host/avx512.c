@@ -1,0 +1,4 @@
+/* The build compiles this file, and no other, for AVX-512. */
+#define VECTOR_BYTES 64
+#define KERNELS il_avx512_kernels
+#include "scan/host/kernels_body.h"

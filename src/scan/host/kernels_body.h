@@ -1,0 +1,45 @@
+/* Defines the table KERNELS, for vectors of VECTOR_BYTES. */
+#include "scan/host/conversions.h"
+#include "scan/host/stream.h"
+#include "scan/host/tree.h"
+
+#define DEFINE_REVERSE(accumulator, type)                                                          \
+    enum { BYTES_##accumulator = sizeof(type) };                                                   \
+    static void reverse_##accumulator(char *to, const char *from, size_t count) {                  \
+        reverse(to, from, count, sizeof(type));                                                    \
+    }
+
+#define DEFINE_KERNELS_NAMED(op, bytes)                                                            \
+    static il_value combine_##op(il_value left, il_value right) {                                  \
+        return combine(left, right, op, bytes);                                                    \
+    }                                                                                              \
+    static il_value build_##op(char *tree, const char *items, unsigned levels) {                   \
+        return build(tree, items, levels, op, bytes);                                              \
+    }                                                                                              \
+    static void descend_##op(char *out, char *tree, const char *items, unsigned levels,            \
+                             il_value before, il_value through) {                                  \
+        descend(out, tree, items, levels, before, through, op, bytes);                             \
+    }                                                                                              \
+    static void finish_##op(char *results, size_t count, il_value initial) {                       \
+        finish(results, count, initial, op, bytes);                                                \
+    }
+
+#define DEFINE_KERNELS(op, accumulator)                                                            \
+    DEFINE_KERNELS_NAMED(op##_##accumulator, BYTES_##accumulator)
+
+IL_ACCUMULATORS(DEFINE_REVERSE)
+IL_ALGEBRAS(DEFINE_KERNELS)
+
+#define LIST_KERNELS(op, accumulator)                                                              \
+    {BYTES_##accumulator,          combine_##op##_##accumulator, build_##op##_##accumulator,       \
+     descend_##op##_##accumulator, finish_##op##_##accumulator,  reverse_##accumulator},
+#define LIST_LOAD(accumulator, element, ...)                                                       \
+    [IL_##accumulator][IL_##element] = load_##accumulator##_##element,
+#define LIST_STORE(accumulator, element, ...)                                                      \
+    [IL_##accumulator][IL_##element] = store_##accumulator##_##element,
+
+const il_host_kernels KERNELS = {.algebras = {IL_ALGEBRAS(LIST_KERNELS)},
+                                 .load = {LOADS(LIST_LOAD)},
+                                 .store = {STORES(LIST_STORE)},
+                                 .stream = stream,
+                                 .publish = publish};

@@ -1,0 +1,31 @@
+/* One thread's scan of a range of elements, in aligned blocks that the first-level cache holds. */
+#ifndef IL_SCAN_HOST_RANGE_H
+#define IL_SCAN_HOST_RANGE_H
+
+#include "scan/host/kernels.h"
+#include "scan/request.h"
+
+typedef struct il_host_job {
+    const il_request *request;
+    const il_host_kernels *kernels;
+    const il_block_kernels *algebra;
+    bool streams; /* the output goes past the caches */
+} il_host_job;
+
+/* Appends an aligned block of 2^level elements. */
+void il_progress_add(const il_host_job *job, il_progress *progress, il_value total, unsigned level);
+
+/* Leaves alone the blocks that the count does not name. */
+void il_progress_copy(il_progress *to, const il_progress *from);
+
+/* The result for all that `progress` has seen, as an element of the output. */
+void il_progress_write_total(const il_host_job *job, const il_progress *progress, void *total);
+
+/* These append the request's elements from `first` on, counted in the scan's direction. */
+void il_reduce_range(const il_host_job *job, il_progress *progress, size_t first, size_t count);
+
+/* It prefetches the range of the same length at `upcoming`, as far as the request reaches. */
+void il_scan_range(const il_host_job *job, il_progress *progress, size_t first, size_t count,
+                   size_t upcoming);
+
+#endif

@@ -1,0 +1,14 @@
+/* Scans on the CPU, and on the simulated device. */
+#ifndef IL_SCAN_HOST_SCAN_H
+#define IL_SCAN_HOST_SCAN_H
+
+#include "device/device.h"
+#include "scan/request.h"
+
+/* Does all of the request with the device's threads. It fails only for a wrong carry, untouched. */
+il_status il_host_scan(il_device *device, const il_request *request);
+
+/* How many threads that takes. */
+size_t il_host_scan_threads(const il_device *device, const il_request *request);
+
+#endif

@@ -1,0 +1,130 @@
+/* Vectors of VECTOR_BYTES, in the compiler's own notation, and the algebras' operators on them.
+ * Everything here is inlined where the size of an item is a constant, so that each shuffle becomes
+ * an instruction or two. */
+#ifndef IL_SCAN_HOST_VECTOR_H
+#define IL_SCAN_HOST_VECTOR_H
+
+#include "scan/algebra.h"
+
+#define INLINE static inline __attribute__((always_inline))
+#define VECTOR_OF(type) type __attribute__((vector_size(VECTOR_BYTES)))
+
+typedef VECTOR_OF(uint32_t) vector; /* of words, whatever they hold */
+typedef vector operation(vector left, vector right);
+
+enum { WORD_BYTES = 4, WORDS = VECTOR_BYTES / WORD_BYTES };
+
+INLINE vector load(const char *from) {
+    vector words;
+    memcpy(&words, from, sizeof words);
+    return words;
+}
+
+INLINE void store(char *to, vector words) {
+    memcpy(to, &words, sizeof words);
+}
+
+/* ---- Shuffles ---- */
+
+/* A word of the result is the word of `a`, followed by `b`, that `sources` names. */
+INLINE vector shuffle(vector a, vector b, vector sources) {
+#ifdef __clang__
+    vector result;
+#pragma unroll
+    for (int i = 0; i < WORDS; i++)
+        result[i] = sources[i] < WORDS ? a[sources[i] % WORDS] : b[sources[i] % WORDS];
+    return result;
+#else
+    /* x86 has more shuffles of two vectors for floats than for integers. */
+    return (vector)__builtin_shuffle((VECTOR_OF(float))a, (VECTOR_OF(float))b, sources);
+#endif
+}
+
+INLINE vector word_numbers(void) {
+#if VECTOR_BYTES == 64
+    return (vector){0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
+#elif VECTOR_BYTES == 32
+    return (vector){0, 1, 2, 3, 4, 5, 6, 7};
+#else
+    return (vector){0, 1, 2, 3};
+#endif
+}
+
+/* For each word, the number of the item that it is part of. */
+INLINE vector item_numbers(unsigned item_bytes) {
+    return word_numbers() / (item_bytes / WORD_BYTES);
+}
+
+INLINE vector shuffle_items(vector a, vector b, vector sources, unsigned item_bytes) {
+    const unsigned words = item_bytes / WORD_BYTES;
+    return shuffle(a, b, sources * words + word_numbers() % words);
+}
+
+INLINE vector vector_of(il_value value, unsigned item_bytes) {
+    const vector words = (vector)(VECTOR_OF(uint64_t)){value.words[0], value.words[1]};
+    return shuffle_items(words, words, (vector){0}, item_bytes);
+}
+
+INLINE il_value value_at(const void *item, unsigned item_bytes) {
+    il_value value = {0};
+    memcpy(&value, item, item_bytes);
+    return value;
+}
+
+/* ---- Operators ---- */
+
+INLINE vector choose(vector mask, vector if_set, vector if_clear) {
+    return (if_set & mask) | (if_clear & ~mask);
+}
+
+#define DEFINE_OPERATOR(name, type, expression)                                                    \
+    static inline vector name(vector left, vector right) {                                         \
+        const VECTOR_OF(type) a = (VECTOR_OF(type))left;                                           \
+        const VECTOR_OF(type) b = (VECTOR_OF(type))right;                                          \
+        return (vector)(expression);                                                               \
+    }
+
+/* For what the notation lacks. The compiler makes vector code of the loop where it can. */
+#define DEFINE_OPERATOR_BY_ITEM(name, type, expression)                                            \
+    static inline vector name(vector left, vector right) {                                         \
+        enum { ITEMS = VECTOR_BYTES / sizeof(type) };                                              \
+        union {                                                                                    \
+            vector words;                                                                          \
+            type items[ITEMS];                                                                     \
+        } lefts = {left}, rights = {right};                                                        \
+        for (int i = 0; i < ITEMS; i++) {                                                          \
+            const type a = lefts.items[i];                                                         \
+            const type b = rights.items[i];                                                        \
+            lefts.items[i] = (expression);                                                         \
+        }                                                                                          \
+        return lefts.words;                                                                        \
+    }
+
+#define LESSER choose((vector)(a < b), left, right)
+#define GREATER choose((vector)(a > b), left, right)
+
+#define DEFINE_WORD_OPERATORS(word, type, signed_type)                                             \
+    DEFINE_OPERATOR(sum_##word, type, a + b)                                                       \
+    DEFINE_OPERATOR(prod_##word, type, (a) * (b))                                                  \
+    DEFINE_OPERATOR(min_##word, type, LESSER)                                                      \
+    DEFINE_OPERATOR(max_##word, type, GREATER)                                                     \
+    DEFINE_OPERATOR(signed_min_##word, signed_type, LESSER)                                        \
+    DEFINE_OPERATOR(signed_max_##word, signed_type, GREATER)                                       \
+    DEFINE_OPERATOR(bit_and_##word, type, (a) & (b))                                               \
+    DEFINE_OPERATOR(bit_or_##word, type, a | b)                                                    \
+    DEFINE_OPERATOR(bit_xor_##word, type, a ^ b)
+
+/* Where neither is greater, the union of their bits is the answer: NaN, or -0 before +0. */
+#define DEFINE_FLOAT_OPERATORS(real, type)                                                         \
+    DEFINE_OPERATOR(sum_##real, type, a + b)                                                       \
+    DEFINE_OPERATOR(min_##real, type, (left & ~(vector)(a > b)) | (right & ~(vector)(b > a)))      \
+    DEFINE_OPERATOR(max_##real, type, -(VECTOR_OF(type))min_##real((vector)(-a), (vector)(-b)))
+
+DEFINE_WORD_OPERATORS(WORD32, uint32_t, int32_t)
+DEFINE_WORD_OPERATORS(WORD64, uint64_t, int64_t)
+DEFINE_FLOAT_OPERATORS(FLOAT32, float)
+DEFINE_FLOAT_OPERATORS(FLOAT64, double)
+DEFINE_OPERATOR_BY_ITEM(prod_SCALED32, il_scaled32, il_multiply32(a, b))
+DEFINE_OPERATOR_BY_ITEM(prod_SCALED64, il_scaled64, il_multiply64(a, b))
+
+#endif

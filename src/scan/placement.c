@@ -1,0 +1,85 @@
+#include "scan/placement.h"
+
+#include <math.h>
+
+#include "core/clock.h"
+#include "core/numbers.h"
+#include "core/status.h"
+#include "device/rates.h"
+#include "plan/placement.h"
+#include "scan/host/scan.h"
+#include "transfer/transfer.h"
+
+/* The CPU is done with this many before a device could have answered, so nothing is calibrated. */
+enum { FEW_ELEMENTS = 8192 };
+
+/* The model is trusted when it finds one side this many times as fast. */
+static const double CLEAR_LEAD = 2;
+
+il_status il_locate(il_device *device, const il_request *request, il_whereabouts *where) {
+    il_region regions[IL_REGION_COUNT];
+    il_request_regions(request, regions);
+    *where = (il_whereabouts){0};
+    for (size_t i = 0; i < IL_REGION_COUNT; i++) {
+        const il_region *region = &regions[i];
+        if (region->bytes == 0)
+            continue;
+        il_memory kind;
+        const il_status status =
+            device->backend->classify(device, region->start, region->bytes, &kind);
+        if (status != IL_OK)
+            return IL_FAIL(status, "`%s`: %s", region->name, il_last_error());
+        where->on_host[i] = kind == IL_MEMORY_PAGEABLE || kind == IL_MEMORY_PINNED;
+        where->any_on_host |= where->on_host[i];
+        where->any_on_device |= !where->on_host[i];
+        if (where->on_host[i] && (i == IL_REGION_IN || i == IL_REGION_OUT))
+            *(i == IL_REGION_IN ? &where->traffic.up : &where->traffic.down) =
+                kind == IL_MEMORY_PINNED ? (il_flow){.direct_bytes = region->bytes, .arrays = 1}
+                                         : (il_flow){.staged_bytes = region->bytes, .arrays = 1};
+    }
+    return IL_OK;
+}
+
+/* Times one thread on the first elements, from the cache. Products take many times as long as sums.
+ */
+static double compute_seconds(il_device *device, const il_request *request) {
+    enum { SAMPLE_ELEMENTS = 2048, TRIES = 3 };
+    uint64_t results[SAMPLE_ELEMENTS];
+    il_request sample = *request;
+    sample.out = request->out ? results : NULL;
+    sample.total = NULL;
+    sample.carry = NULL;
+    sample.count = SAMPLE_ELEMENTS;
+    double fastest = INFINITY;
+    for (int i = 0; i < TRIES; i++) {
+        const double start = il_now();
+        il_host_scan(device, &sample);
+        fastest = il_fmin(fastest, il_now() - start);
+    }
+    return fastest / SAMPLE_ELEMENTS * (double)request->count;
+}
+
+il_status il_placement_prepare(il_placement *placement, il_device *device,
+                               const il_request *request, const il_traffic *traffic,
+                               const il_scanner_options *options) {
+    if (placement->chooser.candidates > 0 && placement->algebra == request->algebra &&
+        memcmp(&placement->traffic, traffic, sizeof *traffic) == 0 &&
+        !il_chooser_is_outdated(&placement->chooser))
+        return IL_OK;
+
+    il_placement fresh = {.traffic = *traffic, .algebra = request->algebra};
+    if (request->count > FEW_ELEMENTS) {
+        il_rates rates;
+        const il_calibration_limits limits = il_calibration_limits_for(
+            options->device_budget, options->pinned_budget, options->timeout_seconds);
+        IL_TRY(il_rates_get(device, &limits, &rates));
+        fresh.cpu_seconds = il_predict_on_cpu(&rates, traffic, compute_seconds(device, request),
+                                              il_host_scan_threads(device, request));
+        fresh.device_seconds = il_predict_on_device(&rates, traffic);
+    }
+    const bool close = il_fmax(fresh.cpu_seconds, fresh.device_seconds) <
+                       CLEAR_LEAD * il_fmin(fresh.cpu_seconds, fresh.device_seconds);
+    fresh.chooser = il_chooser_begin(close ? 2 : 1);
+    *placement = fresh;
+    return IL_OK;
+}

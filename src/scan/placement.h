@@ -1,0 +1,39 @@
+/* Where a request's memory is, and whether the CPU or the device should take host data. The first
+ * scan follows the model. If that is a close call, repeats are timed on both. */
+#ifndef IL_SCAN_PLACEMENT_H
+#define IL_SCAN_PLACEMENT_H
+
+#include "core/chooser.h"
+#include "device/device.h"
+#include "plan/traffic.h"
+#include "scan/request.h"
+
+/* What a request lacks counts as on neither side. */
+typedef struct il_whereabouts {
+    bool on_host[IL_REGION_COUNT];
+    bool any_on_host;
+    bool any_on_device;
+    il_traffic traffic; /* of the arrays, if the device is to scan them */
+} il_whereabouts;
+
+il_status il_locate(il_device *device, const il_request *request, il_whereabouts *where);
+
+typedef struct il_placement {
+    il_traffic traffic; /* of the work that the rest is about */
+    il_algebra algebra;
+    double cpu_seconds;
+    double device_seconds;
+    il_chooser chooser; /* candidate 0 is the model's choice */
+} il_placement;
+
+/* Keeps what it has learned if the work is like the last. */
+il_status il_placement_prepare(il_placement *placement, il_device *device,
+                               const il_request *request, const il_traffic *traffic,
+                               const il_scanner_options *options);
+
+static inline bool il_placement_is_cpu(const il_placement *placement) {
+    return (placement->cpu_seconds <= placement->device_seconds) ==
+           (placement->chooser.current == 0);
+}
+
+#endif

@@ -1,0 +1,78 @@
+/* One call of il_scan or il_reduce, checked, as kernels of any device take it. */
+#ifndef IL_SCAN_REQUEST_H
+#define IL_SCAN_REQUEST_H
+
+#include <stdbool.h>
+
+#include <interlace/scan.h>
+
+#include "scan/algebra.h"
+
+enum { IL_INDEX_BITS = 64, IL_CARRY_VERSION = 1 };
+
+/* An il_carry from the inside. For each set bit k of the count, blocks[k] is the total of the
+ * aligned block of 2^k elements that the bit names. */
+typedef struct il_progress {
+    uint64_t count;
+    uint64_t signature; /* of the scan that it belongs to; 0 in a new carry */
+    il_value blocks[IL_INDEX_BITS];
+} il_progress;
+
+typedef struct il_request {
+    const void *in;
+    void *out; /* NULL in a reduction */
+    void *total;
+    il_progress *carry;
+    size_t count;
+    size_t in_bytes; /* of an element */
+    size_t out_bytes;
+    il_type type;
+    il_type out_type;
+    il_accumulator accumulator;
+    il_algebra algebra;
+    il_value identity;
+    il_value initial; /* the identity, if there is none */
+    il_value empty;   /* the result for no elements */
+    bool has_initial;
+    bool exclusive;
+    bool reverse;
+} il_request;
+
+IL_ANYWHERE uint64_t il_signature_of(const il_request *request) {
+    return (uint64_t)IL_CARRY_VERSION << 32 | (uint64_t)request->reverse << 16 |
+           (uint64_t)request->out_type << 8 | (uint64_t)request->algebra;
+}
+
+/* No array has 2^62 elements, so a larger count is a carry that nobody cleared. */
+IL_ANYWHERE bool il_can_continue(const il_request *request, uint64_t count, uint64_t signature) {
+    return count == 0 || (signature == il_signature_of(request) && count >> 62 == 0);
+}
+
+/* Where the elements from `first` on, counted in the scan's direction, begin in their array. */
+IL_ANYWHERE size_t il_place_of(const il_request *request, size_t first, size_t count) {
+    return request->reverse ? request->count - first - count : first;
+}
+
+#ifndef __CUDACC__
+
+/* Takes the arrays, count and type from `request`, and fills in the rest. It reads none of the
+ * caller's memory but the initial value. */
+il_status il_request_complete(il_request *request, const il_scan_options *options);
+
+/* The caller's memory that a request names. Parts that it lacks have no bytes. */
+typedef struct il_region {
+    const char *name;
+    const void *start;
+    size_t bytes;
+    size_t alignment;
+} il_region;
+
+enum { IL_REGION_IN, IL_REGION_OUT, IL_REGION_TOTAL, IL_REGION_CARRY, IL_REGION_COUNT };
+
+void il_request_regions(const il_request *request, il_region regions[IL_REGION_COUNT]);
+
+/* The error for a carry that il_can_continue refuses. */
+il_status il_refuse_carry(void);
+
+#endif
+#endif

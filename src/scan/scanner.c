@@ -1,0 +1,219 @@
+#include "scan/scanner.h"
+
+#include <stdlib.h>
+
+#include "core/clock.h"
+#include "core/numbers.h"
+#include "core/options.h"
+#include "device/memory.h"
+#include "device/stream.h"
+#include "scan/host/scan.h"
+
+static il_status claim(il_scanner *scanner) {
+    return atomic_flag_test_and_set(&scanner->busy)
+               ? IL_FAIL(IL_ERR_BUSY, "another thread is using the scanner; give each its own")
+               : IL_OK;
+}
+
+static void unclaim(il_scanner *scanner) {
+    atomic_flag_clear(&scanner->busy);
+}
+
+static il_status equip(il_scanner *scanner) {
+    il_device *device = scanner->device;
+    IL_TRY(il_memory_alloc(device, IL_MEMORY_PINNED, sizeof *scanner->mailbox,
+                           (void **)&scanner->mailbox));
+    *scanner->mailbox = (il_mailbox){0};
+    scanner->launcher = (il_launcher){.device = device,
+                                      .timeout_seconds = scanner->options.timeout_seconds,
+                                      .fault = &scanner->mailbox->fault};
+    return il_memory_alloc(device, IL_MEMORY_DEVICE, sizeof *scanner->device_carry,
+                           (void **)&scanner->device_carry);
+}
+
+static void free_scanner(il_scanner *scanner) {
+    il_device *device = scanner->device;
+    void *previous = il_device_enter(device);
+    il_memory_free(device, scanner->mailbox); /* first, because on a GPU it waits for kernels */
+    il_memory_free(device, scanner->device_carry);
+    for (size_t i = 0; i < scanner->launcher.scratch_count; i++)
+        il_memory_free(device, scanner->launcher.scratches[i]);
+    il_device_leave(device, previous);
+    free(scanner);
+    il_device_close(device);
+}
+
+il_status il_scanner_create(il_device *device, const il_scanner_options *options,
+                            il_scanner **scanner) {
+    IL_REQUIRE(scanner);
+    *scanner = NULL;
+    IL_REQUIRE(device);
+    il_scanner_options chosen;
+    IL_TRY(IL_READ_OPTIONS(il_scanner_options, &chosen, options));
+    IL_TRY(il_resolve_timeout(&chosen.timeout_seconds));
+    chosen.may_use_cpu |= device->automatic;
+
+    il_scanner *created = calloc(1, sizeof *created);
+    if (!created)
+        return IL_OUT_OF_MEMORY("a scanner");
+    il_device_retain(device);
+    created->device = device;
+    created->options = chosen;
+    unclaim(created);
+    void *previous = il_device_enter(device);
+    const il_status status = device->backend->shares_host_memory ? IL_OK : equip(created);
+    il_device_leave(device, previous);
+    if (status == IL_OK)
+        *scanner = created;
+    else
+        free_scanner(created);
+    return status;
+}
+
+il_status il_scanner_destroy(il_scanner *scanner) {
+    if (!scanner)
+        return IL_OK;
+    IL_TRY(claim(scanner));
+    for (size_t i = 0; i < IL_COUNT_OF(scanner->pipelines); i++) {
+        const il_status status = il_pipeline_destroy(scanner->pipelines[i]);
+        if (status != IL_OK) {
+            unclaim(scanner);
+            return status;
+        }
+        scanner->pipelines[i] = NULL;
+    }
+    free_scanner(scanner);
+    return IL_OK;
+}
+
+il_status il_scanner_launch(il_scanner *scanner, const il_request *request, void *stream) {
+    return il_has_gpu(scanner) ? il_launcher_scan(&scanner->launcher, request, stream)
+                               : il_host_scan(scanner->device, request);
+}
+
+il_status il_scanner_finish(il_scanner *scanner, void *stream) {
+    IL_TRY(il_stream_finish(scanner->device, stream, scanner->options.timeout_seconds));
+    return il_has_gpu(scanner) ? il_launcher_check(&scanner->launcher) : IL_OK;
+}
+
+/* A timeout may have left chunks queued, which use the scratch and the device's carry. */
+static il_status settle_pipelines(il_scanner *scanner) {
+    for (size_t i = 0; scanner->unsettled && i < IL_COUNT_OF(scanner->pipelines); i++) {
+        if (scanner->pipelines[i])
+            IL_TRY(il_pipeline_wait(scanner->pipelines[i]));
+    }
+    scanner->unsettled = false;
+    return IL_OK;
+}
+
+static il_status run_on_cpu(il_scanner *scanner, const il_request *request, void *stream) {
+    if (stream)
+        IL_TRY(il_scanner_finish(scanner, stream));
+    return il_host_scan(scanner->device, request);
+}
+
+static il_status run_on_faster_side(il_scanner *scanner, const il_request *request,
+                                    const il_whereabouts *where, void *stream) {
+    il_placement *placement = &scanner->placement;
+    IL_TRY(il_scanner_finish(scanner, stream));
+    IL_TRY(il_placement_prepare(placement, scanner->device, request, &where->traffic,
+                                &scanner->options));
+    scanner->plan.route = IL_SCAN_ON_CPU;
+    scanner->plan.predicted_cpu_seconds = placement->cpu_seconds;
+    scanner->plan.predicted_device_seconds = placement->device_seconds;
+    const double start = il_now();
+    IL_TRY(il_placement_is_cpu(placement) ? il_host_scan(scanner->device, request)
+                                          : il_scanner_offload(scanner, request, where, stream));
+    il_chooser_report(&placement->chooser, il_now() - start);
+    scanner->plan.settled = placement->chooser.settled || placement->chooser.candidates == 1;
+    return IL_OK;
+}
+
+static il_status run_on_device(il_scanner *scanner, const il_request *request,
+                               const il_scan_options *options) {
+    void *stream = options->stream;
+    il_whereabouts where = {0};
+    IL_TRY(settle_pipelines(scanner));
+    if (il_has_gpu(scanner))
+        IL_TRY(il_launcher_check(&scanner->launcher));
+    if (!options->on_device)
+        IL_TRY(il_locate(scanner->device, request, &where));
+    if (il_has_gpu(scanner) && !where.any_on_host)
+        return il_launcher_scan(&scanner->launcher, request, stream);
+    if (il_has_gpu(scanner))
+        IL_TRY(il_launcher_refuse_capture(&scanner->launcher, stream));
+    const il_status status =
+        scanner->options.may_use_cpu && where.any_on_host && !where.any_on_device
+            ? run_on_faster_side(scanner, request, &where, stream)
+            : il_scanner_offload(scanner, request, &where, stream);
+    scanner->unsettled = status == IL_ERR_TIMEOUT;
+    return status;
+}
+
+static il_status run(il_scanner *scanner, il_request *request, const il_scan_options *options) {
+    IL_TRY(il_request_complete(request, options));
+    IL_TRY(claim(scanner));
+    il_device *device = scanner->device;
+    const bool on_cpu = device->backend->shares_host_memory;
+    scanner->plan =
+        (il_scan_plan){.route = on_cpu ? IL_SCAN_ON_CPU : IL_SCAN_ON_DEVICE, .settled = 1};
+    il_status status = IL_OK;
+    if (request->count > 0 || request->total || request->carry) {
+        void *previous = il_device_enter(device);
+        status = on_cpu ? run_on_cpu(scanner, request, options->stream)
+                        : run_on_device(scanner, request, options);
+        il_device_leave(device, previous);
+    }
+    unclaim(scanner);
+    return status;
+}
+
+il_status il_scan(il_scanner *scanner, void *out, const void *in, size_t count, il_type type,
+                  const il_scan_options *options) {
+    IL_REQUIRE(scanner);
+    if (count > 0) {
+        IL_REQUIRE(out);
+        IL_REQUIRE(in);
+    }
+    il_scan_options chosen;
+    IL_TRY(IL_READ_OPTIONS(il_scan_options, &chosen, options));
+    il_request request = {
+        .in = in, .out = out, .total = chosen.total, .count = count, .type = type};
+    return run(scanner, &request, &chosen);
+}
+
+il_status il_reduce(il_scanner *scanner, void *total, const void *in, size_t count, il_type type,
+                    const il_scan_options *options) {
+    IL_REQUIRE(scanner);
+    if (count > 0)
+        IL_REQUIRE(in);
+    il_scan_options chosen;
+    IL_TRY(IL_READ_OPTIONS(il_scan_options, &chosen, options));
+    if (!chosen.carry)
+        IL_REQUIRE(total);
+    if (chosen.total)
+        return IL_FAIL(IL_ERR_ARGUMENT,
+                       "il_reduce takes its total as an argument; leave options->total NULL");
+    il_request request = {.in = in, .total = total, .count = count, .type = type};
+    return run(scanner, &request, &chosen);
+}
+
+il_status il_scan_wait(il_scanner *scanner, void *stream) {
+    IL_REQUIRE(scanner);
+    IL_TRY(claim(scanner));
+    void *previous = il_device_enter(scanner->device);
+    il_status status = settle_pipelines(scanner);
+    if (status == IL_OK)
+        status = il_scanner_finish(scanner, stream);
+    il_device_leave(scanner->device, previous);
+    unclaim(scanner);
+    return status;
+}
+
+il_status il_scanner_read_plan(const il_scanner *scanner, il_scan_plan *plan) {
+    IL_REQUIRE(scanner);
+    IL_REQUIRE(plan);
+    il_scan_plan latest = scanner->plan;
+    latest.scratch_bytes = scanner->launcher.held_bytes;
+    return IL_WRITE_RESULT(il_scan_plan, plan, &latest);
+}

@@ -1,0 +1,56 @@
+/* A scanner from the inside.
+ *
+ *     scanner.c    the handle and its calls           host/   the CPU's scan
+ *     request.c    checking a call                    cuda/   the GPU's
+ *     offload.c    host data, totals and carries for a device
+ *     placement.c  choosing between the CPU and the device
+ *
+ * Functions here are called with the device entered. */
+#ifndef IL_SCAN_SCANNER_H
+#define IL_SCAN_SCANNER_H
+
+#include <interlace/pipeline.h>
+
+#include "core/status.h"
+#include "scan/cuda/scan.h"
+#include "scan/placement.h"
+
+/* Pinned, so that kernels and copy engines reach it. */
+typedef struct il_mailbox {
+    il_progress carry;
+    il_value total;
+    int fault;
+} il_mailbox;
+
+struct il_scanner {
+    il_device *device;
+    il_scanner_options options;
+    atomic_flag busy;
+    il_scan_plan plan;
+    il_placement placement;
+
+    /* The rest is for devices with memory of their own. */
+    il_launcher launcher;
+    il_mailbox *mailbox;
+    il_progress *device_carry;
+    il_pipeline *pipelines[2]; /* for reductions, and for scans */
+    il_request piped;          /* what their chunks are parts of */
+    il_error chunk_error;
+    bool unsettled; /* the latest call timed out */
+};
+
+static inline bool il_has_gpu(const il_scanner *scanner) {
+    return !scanner->device->backend->kernels_are_threads;
+}
+
+/* Queues the request on a GPU. On any other device, does it now. */
+il_status il_scanner_launch(il_scanner *scanner, const il_request *request, void *stream);
+
+/* Waits for the stream, and returns what kernels have reported. */
+il_status il_scanner_finish(il_scanner *scanner, void *stream);
+
+/* Does on the device a request of which some memory is the host's, and waits for it. */
+il_status il_scanner_offload(il_scanner *scanner, const il_request *request,
+                             const il_whereabouts *where, void *stream);
+
+#endif

@@ -1,0 +1,26 @@
+/* The element types and operators, by name and by nature. */
+#ifndef IL_SCAN_TYPES_H
+#define IL_SCAN_TYPES_H
+
+#include <stdbool.h>
+
+#include <interlace/scan.h>
+
+enum { IL_TYPE_COUNT = IL_F64 + 1, IL_OP_COUNT = IL_XOR + 1 };
+
+typedef enum il_nature { IL_UNSIGNED, IL_SIGNED, IL_FLOATING } il_nature;
+
+typedef struct il_type_facts {
+    const char *name;
+    size_t bytes;
+    il_nature nature;
+    unsigned digits; /* binary digits that it holds exactly, without the sign */
+} il_type_facts;
+
+extern const il_type_facts il_types[IL_TYPE_COUNT];
+extern const char *const il_op_names[IL_OP_COUNT];
+
+/* Whether a scan may take one type to the other: an integer or a float to one that holds it. */
+bool il_type_widens_to(il_type from, il_type to);
+
+#endif

@@ -1,0 +1,161 @@
+/* Scans in a program's own CUDA streams and graphs. */
+#include <cuda_runtime_api.h>
+
+#include "support/scan_trial.h"
+
+#define assert_cuda(call) assert_int_equal(call, cudaSuccess)
+
+enum { COUNT = 1000003 };
+static const size_t BYTES = sizeof(float[COUNT]);
+
+typedef struct job {
+    il_scanner *scanner;
+    cudaStream_t stream;
+    float *in;
+    float *out;
+    float *expected;
+    reference seen;
+} job;
+
+/* New values, which follow those that the job has seen. */
+static void refill(job *j, uint64_t seed) {
+    float *values = draw_values(seed, COUNT, IL_F32, IL_SUM);
+    reference_scan(&j->seen, j->expected, &(float){0}, values, COUNT, IL_F32,
+                   IL_SCAN_OPTIONS(.out_type = IL_F32));
+    assert_ok(il_copy(device, j->in, values, BYTES, NULL));
+    free(values);
+}
+
+static job begin_job(uint64_t seed) {
+    job j = {.expected = random_bytes(0, BYTES)};
+    assert_ok(il_scanner_create(device, NULL, &j.scanner));
+    assert_cuda(cudaStreamCreateWithFlags(&j.stream, cudaStreamNonBlocking));
+    assert_cuda(cudaMalloc((void **)&j.in, BYTES));
+    assert_cuda(cudaMalloc((void **)&j.out, BYTES));
+    refill(&j, seed);
+    return j;
+}
+
+static void check_job(const job *j) {
+    assert_ok(il_scan_wait(j->scanner, j->stream));
+    assert_holds(device, j->out, j->expected, BYTES);
+}
+
+static void end_job(job *j) {
+    assert_cuda(cudaStreamDestroy(j->stream));
+    assert_ok(il_scanner_destroy(j->scanner));
+    assert_cuda(cudaFree(j->out));
+    assert_cuda(cudaFree(j->in));
+    free(j->expected);
+}
+
+static cudaGraphExec_t end_capture(cudaStream_t stream, size_t expected_nodes) {
+    cudaGraph_t graph;
+    cudaGraphExec_t runnable;
+    size_t nodes;
+    assert_cuda(cudaStreamEndCapture(stream, &graph));
+    assert_cuda(cudaGraphGetNodes(graph, NULL, &nodes));
+    assert_int_equal(nodes, expected_nodes);
+    assert_cuda(cudaGraphInstantiate(&runnable, graph, 0));
+    assert_cuda(cudaGraphDestroy(graph));
+    return runnable;
+}
+
+TEST(a_first_scan_is_one_node_of_a_graph_that_outlives_the_scratch_growing) {
+    job j = begin_job(1);
+    assert_cuda(cudaStreamBeginCapture(j.stream, cudaStreamCaptureModeGlobal));
+    assert_ok(il_scan(j.scanner, j.out, j.in, COUNT, IL_F32, IL_SCAN_OPTIONS(.stream = j.stream)));
+    cudaGraphExec_t graph = end_capture(j.stream, 1);
+    assert_in_range(scan_plan_of(j.scanner).scratch_bytes, 1, BYTES / 100);
+    for (size_t replay = 0; replay < 4; replay++) {
+        j.seen = (reference){0};
+        refill(&j, replay);
+        assert_cuda(cudaGraphLaunch(graph, j.stream));
+        check_job(&j);
+        check_trial(j.scanner, (trial){.type = IL_I64, .count = COUNT * replay / 2});
+    }
+    assert_cuda(cudaGraphExecDestroy(graph));
+    end_job(&j);
+}
+
+TEST(replays_continue_a_carry_on_the_device) {
+    job j = begin_job(2);
+    il_carry *carry = place(device, IL_MEMORY_DEVICE, &(il_carry){0}, sizeof *carry);
+    assert_cuda(cudaStreamBeginCapture(j.stream, cudaStreamCaptureModeGlobal));
+    assert_ok(il_scan(j.scanner, j.out, j.in, COUNT, IL_F32,
+                      IL_SCAN_OPTIONS(.stream = j.stream, .carry = carry)));
+    cudaGraphExec_t graph = end_capture(j.stream, 1);
+    for (size_t replay = 0; replay < 10; replay++) {
+        assert_cuda(cudaGraphLaunch(graph, j.stream));
+        check_job(&j);
+        refill(&j, replay);
+    }
+    assert_cuda(cudaGraphExecDestroy(graph));
+    assert_ok(il_free(device, carry));
+    end_job(&j);
+}
+
+TEST(a_graph_refuses_host_memory_and_takes_its_own_on_trust) {
+    job j = begin_job(3);
+    const il_scan_options *trusting = IL_SCAN_OPTIONS(.stream = j.stream, .on_device = 1);
+    void *own;
+    assert_cuda(cudaStreamBeginCapture(j.stream, cudaStreamCaptureModeGlobal));
+    assert_fails(
+        il_scan(j.scanner, j.expected, j.in, COUNT, IL_F32, IL_SCAN_OPTIONS(.stream = j.stream)),
+        IL_ERR_ARGUMENT, "a graph can capture");
+    assert_cuda(cudaMallocAsync(&own, BYTES, j.stream));
+    assert_cuda(cudaMemcpyAsync(own, j.in, BYTES, cudaMemcpyDeviceToDevice, j.stream));
+    assert_ok(il_scan(j.scanner, j.out, own, 5, IL_F32, trusting));
+    assert_ok(il_scan(j.scanner, j.out, own, COUNT, IL_F32, trusting));
+    assert_cuda(cudaFreeAsync(own, j.stream));
+    cudaGraphExec_t graph = end_capture(j.stream, 5);
+    assert_cuda(cudaGraphLaunch(graph, j.stream));
+    check_job(&j);
+    assert_cuda(cudaGraphExecDestroy(graph));
+    end_job(&j);
+}
+
+TEST(scanners_run_on_several_streams_at_once) {
+    job jobs[6];
+    for (size_t i = 0; i < COUNT_OF(jobs); i++)
+        jobs[i] = begin_job(i);
+    for (size_t round = 0; round < 50; round++) {
+        for (job *j = jobs; j < jobs + COUNT_OF(jobs); j++)
+            assert_ok(il_scan(j->scanner, j->out, j->in, COUNT, round % 2 ? IL_F32 : IL_U32,
+                              IL_SCAN_OPTIONS(.stream = j->stream)));
+    }
+    for (job *j = jobs; j < jobs + COUNT_OF(jobs); j++) {
+        check_job(j);
+        end_job(j);
+    }
+}
+
+/* Launches start before the one ahead has ended, and must not read early. */
+TEST(each_scan_in_a_queue_sees_the_last_ones_output) {
+    enum { SCANS = 40 };
+    job j = begin_job(4);
+    gate g = {0};
+    fetch(device, j.expected, j.in, BYTES);
+    assert_ok(il_scan(j.scanner, j.out, j.in, COUNT, IL_U32,
+                      IL_SCAN_OPTIONS(.stream = j.stream, .op = IL_XOR)));
+    assert_ok(il_stream_enqueue(device, j.stream, wait_at_gate, &g));
+    for (int scan = 0; scan < SCANS; scan++)
+        assert_ok(il_scan(j.scanner, j.out, scan ? j.out : j.in, COUNT, IL_U32,
+                          IL_SCAN_OPTIONS(.stream = j.stream, .reverse = scan % 2)));
+    g.open = true;
+    uint32_t *words = (uint32_t *)j.expected;
+    for (int scan = 0; scan < SCANS; scan += 2) {
+        for (size_t i = 1; i < COUNT; i++)
+            words[i] += words[i - 1];
+        for (size_t i = COUNT - 1; i > 0; i--)
+            words[i - 1] += words[i];
+    }
+    check_job(&j);
+    end_job(&j);
+}
+
+TEST_MAIN(cmocka_unit_test(a_first_scan_is_one_node_of_a_graph_that_outlives_the_scratch_growing),
+          cmocka_unit_test(replays_continue_a_carry_on_the_device),
+          cmocka_unit_test(a_graph_refuses_host_memory_and_takes_its_own_on_trust),
+          cmocka_unit_test(scanners_run_on_several_streams_at_once),
+          cmocka_unit_test(each_scan_in_a_queue_sees_the_last_ones_output))

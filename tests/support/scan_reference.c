@@ -1,0 +1,172 @@
+#include "support/scan_reference.h"
+
+#include <math.h>
+#include <string.h>
+
+bool is_float_type(il_type type) {
+    return type == IL_F16 || type == IL_BF16 || type == IL_F32 || type == IL_F64;
+}
+
+bool is_signed_type(il_type type) {
+    return type == IL_I8 || type == IL_I16 || type == IL_I32 || type == IL_I64;
+}
+
+/* ---- 16-bit floats ---- */
+
+static int fraction_bits(il_type type) {
+    return type == IL_F16 ? 10 : 7;
+}
+
+static int bias(il_type type) {
+    return type == IL_F16 ? 15 : 127;
+}
+
+static double decode_half(uint64_t bits, il_type type) {
+    const int unit = 1 << fraction_bits(type);
+    const int field = (int)(bits & 0x7FFF) / unit;
+    const int fraction = (int)(bits & 0x7FFF) % unit;
+    const int lowest = 1 - bias(type) - fraction_bits(type);
+    double size = field == 0 ? ldexp(fraction, lowest) : ldexp(unit + fraction, lowest + field - 1);
+    if (field == 2 * bias(type) + 1)
+        size = fraction ? NAN : INFINITY;
+    return bits >> 15 ? -size : size;
+}
+
+static uint64_t encode_half(double value, il_type type) {
+    const int infinity = (2 * bias(type) + 1) << fraction_bits(type);
+    int bits = infinity + (isnan(value) != 0);
+    if (isfinite(value)) {
+        const int exponent = fabs(value) < ldexp(1, 1 - bias(type)) ? 1 - bias(type) : ilogb(value);
+        const int units = (int)nearbyint(ldexp(fabs(value), fraction_bits(type) - exponent));
+        bits = ((exponent + bias(type) - 1) << fraction_bits(type)) + units;
+        bits = bits < infinity ? bits : infinity;
+    }
+    return (uint64_t)bits | (signbit(value) ? 0x8000 : 0);
+}
+
+/* ---- Elements ---- */
+
+static uint64_t wrapped(uint64_t word, il_type type) {
+    const size_t spare = 64 - 8 * il_type_bytes(type);
+    return is_signed_type(type) ? (uint64_t)((int64_t)(word << spare) >> spare)
+                                : word << spare >> spare;
+}
+
+number read_number(const void *array, size_t index, il_type type) {
+    union {
+        uint64_t word;
+        float single;
+        double real;
+    } element = {0};
+    memcpy(&element, (const char *)array + index * il_type_bytes(type), il_type_bytes(type));
+    if (type == IL_F32 || type == IL_F64)
+        return (number){.real = type == IL_F32 ? element.single : element.real};
+    if (is_float_type(type))
+        return (number){.real = decode_half(element.word, type)};
+    return (number){.word = type == IL_BOOL ? element.word != 0 : wrapped(element.word, type)};
+}
+
+static double real_of(number value) {
+    return value.exponent ? scalbln(value.real, value.exponent) : value.real;
+}
+
+void write_number(void *array, size_t index, il_type type, number value) {
+    union {
+        uint64_t word;
+        float single;
+        double real;
+    } element = {value.word};
+    if (type == IL_F64)
+        element.real = real_of(value);
+    else if (type == IL_F32)
+        element.single = (float)real_of(value);
+    else if (is_float_type(type))
+        element.word = encode_half((float)real_of(value), type);
+    memcpy((char *)array + index * il_type_bytes(type), &element, il_type_bytes(type));
+}
+
+size_t first_difference(const void *a, const void *b, size_t count, il_type type) {
+    const size_t bytes = il_type_bytes(type);
+    if (count == 0 || memcmp(a, b, count * bytes) == 0)
+        return count;
+    size_t i = 0;
+    while (i < count &&
+           (memcmp((const char *)a + i * bytes, (const char *)b + i * bytes, bytes) == 0 ||
+            (isnan(read_number(a, i, type).real) && isnan(read_number(b, i, type).real))))
+        i++;
+    return i;
+}
+
+/* ---- Operators ---- */
+
+static number combine_words(number a, number b, const il_scan_options *options) {
+    const bool less =
+        is_signed_type(options->out_type) ? (int64_t)a.word < (int64_t)b.word : a.word < b.word;
+    const uint64_t results[] = {a.word + b.word,        a.word * b.word, less ? a.word : b.word,
+                                less ? b.word : a.word, a.word & b.word, a.word | b.word,
+                                a.word ^ b.word};
+    return (number){.word = results[options->op]};
+}
+
+static number combine_reals(number a, number b, const il_scan_options *options) {
+    const bool wide = options->out_type == IL_F64 || options->accumulator == IL_F64;
+    if (options->op == IL_SUM)
+        return (number){.real = wide ? a.real + b.real : (float)a.real + (float)b.real};
+    if (options->op == IL_PROD) {
+        int a_exponent = 0;
+        int b_exponent = 0;
+        const double product = frexp(a.real, &a_exponent) * frexp(b.real, &b_exponent);
+        return (number){.real = wide ? product : (float)product,
+                        .exponent = a.exponent + b.exponent + a_exponent + b_exponent};
+    }
+    if (isnan(a.real) || isnan(b.real))
+        return (number){.real = NAN};
+    const bool less = a.real < b.real || (a.real == b.real && signbit(a.real));
+    return less == (options->op == IL_MIN) ? a : b;
+}
+
+static number combine(number a, number b, const il_scan_options *options) {
+    return is_float_type(options->out_type) ? combine_reals(a, b, options)
+                                            : combine_words(a, b, options);
+}
+
+static number empty_result(const il_scan_options *options) {
+    const il_type type = options->out_type;
+    const uint64_t sign = is_signed_type(type) ? (uint64_t)1 << (8 * il_type_bytes(type) - 1) : 0;
+    const uint64_t ones = type == IL_BOOL ? 1 : UINT64_MAX;
+    const number empties[] = {
+        {0, 0, 0}, {1, 1, 0}, {ones ^ sign, INFINITY, 0}, {sign, -INFINITY, 0}, {ones, 0, 0},
+        {0, 0, 0}, {0, 0, 0}};
+    return empties[options->op];
+}
+
+/* ---- The order ---- */
+
+void reference_add(reference *seen, number total, uint64_t size, const il_scan_options *options) {
+    for (; seen->depth > 0 && seen->sizes[seen->depth - 1] == size; size *= 2)
+        total = combine(seen->totals[--seen->depth], total, options);
+    const size_t top = seen->depth++;
+    seen->sizes[top] = size;
+    seen->totals[top] = total;
+    seen->prefixes[top] = top > 0 ? combine(seen->prefixes[top - 1], total, options) : total;
+}
+
+static number result_of(const reference *seen, const il_scan_options *options) {
+    if (!options->initial)
+        return seen->depth > 0 ? seen->prefixes[seen->depth - 1] : empty_result(options);
+    const number initial = read_number(options->initial, 0, options->out_type);
+    return seen->depth > 0 ? combine(initial, seen->prefixes[seen->depth - 1], options) : initial;
+}
+
+void reference_scan(reference *seen, void *out, void *total, const void *in, size_t count,
+                    il_type type, const il_scan_options *options) {
+    for (size_t step = 0; step < count; step++) {
+        const size_t i = options->reverse ? count - 1 - step : step;
+        if (options->exclusive)
+            write_number(out, i, options->out_type, result_of(seen, options));
+        reference_add(seen, read_number(in, i, type), 1, options);
+        if (!options->exclusive)
+            write_number(out, i, options->out_type, result_of(seen, options));
+    }
+    write_number(total, 0, options->out_type, result_of(seen, options));
+}

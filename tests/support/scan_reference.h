@@ -1,0 +1,43 @@
+/* A scan written straight from its definition, an element at a time. It shares no code with the
+ * library. */
+#ifndef TESTS_SCAN_REFERENCE_H
+#define TESTS_SCAN_REFERENCE_H
+
+#include <stdbool.h>
+
+#include <interlace/scan.h>
+
+/* An integer, or real * 2^exponent. */
+typedef struct number {
+    uint64_t word;
+    double real;
+    long exponent;
+} number;
+
+bool is_float_type(il_type type);
+bool is_signed_type(il_type type);
+
+number read_number(const void *array, size_t index, il_type type);
+
+/* Rounds once, to nearest even. */
+void write_number(void *array, size_t index, il_type type, number value);
+
+/* The aligned blocks that make up all elements so far, largest first. */
+typedef struct reference {
+    size_t depth;
+    uint64_t sizes[64];
+    number totals[64];
+    number prefixes[64]; /* through each block */
+} reference;
+
+/* Continues from `seen`, which starts as zeros. The options must name the out_type. */
+void reference_scan(reference *seen, void *out, void *total, const void *in, size_t count,
+                    il_type type, const il_scan_options *options);
+
+/* Appends a block whose total is known. */
+void reference_add(reference *seen, number total, uint64_t size, const il_scan_options *options);
+
+/* The first index at which the arrays differ, or `count`. Any NaN equals any other. */
+size_t first_difference(const void *a, const void *b, size_t count, il_type type);
+
+#endif

@@ -1,0 +1,42 @@
+/* One scan on the test's device, checked against the reference. */
+#ifndef TESTS_SCAN_TRIAL_H
+#define TESTS_SCAN_TRIAL_H
+
+#include "support/scan_reference.h"
+#include "support/support.h"
+
+/* Memory of the device is the default, which il_memory's own is not. */
+typedef enum trial_memory { ON_DEVICE, PAGEABLE, PINNED, MANAGED, TRIAL_MEMORY_COUNT } trial_memory;
+
+typedef struct trial {
+    il_type type;
+    size_t count;
+    il_scan_options options; /* without size, total and carry */
+    const void *values;      /* default: drawn from the seed, to suit the operator */
+    const void *expected;    /* what the reference must give too, if known */
+    uint64_t seed;
+    size_t pieces;   /* if any, so many calls of random lengths, with a carry */
+    size_t in_shift; /* elements from an aligned address to the array */
+    size_t out_shift;
+    trial_memory in_memory, out_memory, total_memory, carry_memory;
+    bool in_place;
+    bool without_total;
+} trial;
+
+/* It also checks il_reduce, and that nothing around the output is written. */
+void check_trial(il_scanner *scanner, trial t);
+
+/* From malloc. */
+void *draw_values(uint64_t seed, size_t count, il_type type, il_op op);
+
+il_scan_plan scan_plan_of(const il_scanner *scanner);
+
+/* For suites in which all tests share one scanner, as a program would. */
+extern il_scanner *shared_scanner;
+int create_shared_scanner(void **state);
+int destroy_shared_scanner(void **state);
+
+#define SCAN_TEST_MAIN(...)                                                                        \
+    TEST_MAIN_WITH(create_shared_scanner, destroy_shared_scanner, __VA_ARGS__)
+
+#endif
