@@ -18,8 +18,9 @@ endif()
 
 # Scans promise their bits, whatever flags an enclosing project has. Traps are off while they run,
 # which lets the compiler vectorise their conversions.
-add_compile_options("$<$<COMPILE_LANGUAGE:C>:-fno-fast-math;-ffp-contract=off;-fno-trapping-math>"
-                    "$<$<COMPILE_LANGUAGE:CUDA>:-fmad=false;-ftz=false;-Xfatbin=-compress-all>")
+add_compile_options(
+  "$<$<COMPILE_LANGUAGE:C>:-fno-fast-math;-ffp-contract=off;-fno-trapping-math;-fno-strict-aliasing>"
+  "$<$<COMPILE_LANGUAGE:CUDA>:-fmad=false;-ftz=false;-Xfatbin=-compress-all>")
 
 # The whole inside, for the shared library, the command and the tests of single modules.
 add_library(interlace_inside STATIC ${sources})

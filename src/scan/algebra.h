@@ -24,8 +24,9 @@
 
 #define IL_WORD_ALGEBRAS(X, word)                                                                  \
     X(sum, word)                                                                                   \
-    X(prod, word) X(min, word) X(max, word) X(signed_min, word) X(signed_max, word)                \
-        X(bit_and, word) X(bit_or, word) X(bit_xor, word)
+    X(prod, word)                                                                                  \
+    X(min, word) X(max, word) X(signed_min, word) X(signed_max, word) X(bit_and, word)             \
+        X(bit_or, word) X(bit_xor, word)
 
 #define IL_FLOAT_ALGEBRAS(X, plain, scaled)                                                        \
     X(sum, plain) X(min, plain) X(max, plain) X(prod, scaled)
@@ -47,10 +48,12 @@ typedef enum il_accumulator {
 
 typedef enum il_algebra { IL_ALGEBRAS(IL_ENUMERATE_ALGEBRA) IL_ALGEBRA_COUNT } il_algebra;
 
+/* Sums of two such exponents cannot overflow. */
+#define IL_EXPONENT_LIMIT(bits) (INT##bits##_MAX / 4)
+
 /* Defines il_scaledN: mantissa * 2^exponent, with the mantissa's size in [1, 2), unless it is 0,
  * infinite or NaN. A product of later elements may leave a float's range though no result does.
- * Within that range, products round exactly as plain ones do. Exponents stop at a quarter of their
- * own type's range, so that sums of them cannot overflow. */
+ * Within that range, products round exactly as plain ones do. */
 #define IL_DEFINE_SCALED(bits, real, fraction_bits, bias)                                          \
     typedef struct il_scaled##bits {                                                               \
         real mantissa;                                                                             \
@@ -76,7 +79,7 @@ typedef enum il_algebra { IL_ALGEBRAS(IL_ENUMERATE_ALGEBRA) IL_ALGEBRA_COUNT } i
         const int##bits##_t field = (int##bits##_t)(word << 1 >> ((fraction_bits) + 1));           \
         const int##bits##_t excess = (field > 0) & (field <= 2 * (bias)) ? field - (bias) : 0;     \
         word -= (uint##bits##_t)excess << (fraction_bits);                                         \
-        il_scaled##bits result = {0, il_clamp##bits(exponent + excess, INT##bits##_MAX / 4)};      \
+        il_scaled##bits result = {0, il_clamp##bits(exponent + excess, IL_EXPONENT_LIMIT(bits))};  \
         memcpy(&result.mantissa, &word, sizeof word);                                              \
         return result;                                                                             \
     }                                                                                              \

@@ -83,13 +83,19 @@ template <class T, class Op, unsigned TileBits> struct grid_tree {
     uint64_t tile;
     uint32_t tag;
 
+    /* Or else its first poll would go to memory. */
+    IL_DEVICE_INLINE void prefetch_leaf(unsigned index) const {
+        if (threadIdx.x == 0 && index < gridDim.x)
+            ptx::prefetch_to_l2(slot(0, first_tile + index));
+    }
+
     /* By one warp. It waits for nothing above the node that it publishes, or tiles would queue. */
     IL_DEVICE_INLINE void publish(T total) const {
         unsigned level = 0;
 #pragma unroll 1
         for (; child_number(level) == warp_lanes - 1; level++)
             total = warp_reduce(left_sibling_or(level, total), Op{});
-        if (detail::lane() < words)
+        if (detail::lane() < IL_LEAF_WORDS)
             ptx::store_relaxed(slot(level, node(level)) + detail::lane(),
                                uint64_t{tag} << 32 | word_of(total, detail::lane()));
     }
@@ -137,11 +143,11 @@ template <class T, class Op, unsigned TileBits> struct grid_tree {
     }
 
     IL_DEVICE_INLINE uint64_t *slot(unsigned level, uint64_t number) const {
-        size_t index = number - first_node(level);
+        size_t index = (number - first_node(level)) * (level > 0 ? IL_NODE_WORDS : IL_LEAF_WORDS);
 #pragma unroll 1
         for (unsigned below = 0; below < level; below++)
-            index += il_level_nodes(gridDim.x, below);
-        return published_words(launch) + index * words;
+            index += il_level_words(gridDim.x, below);
+        return published_words(launch) + index;
     }
 
     static IL_DEVICE_INLINE uint32_t word_of(T value, unsigned index) {

@@ -20,10 +20,10 @@ template <class T, class Op, class Kept> struct tile_scan {
     static constexpr unsigned tile_items = 1U << tile_bits;
 
     struct storage {
-        alignas(128) pack<Kept> packs[IL_TILE_THREADS * packs_per_lane];
+        typename strip<Kept>::storage strips[warps];
         T blocks[IL_INDEX_BITS + IL_FANOUT_BITS]; /* by the bit of an index that names them */
         block_storage<T, IL_TILE_THREADS> totals;
-        uint64_t barriers[warps];
+
         ticket drawn;
     };
 
@@ -42,12 +42,12 @@ template <class T, class Op, class Kept> struct tile_scan {
         if (grid.tile > last_tile)
             return;
         const auto origin = static_cast<int64_t>((grid.tile << tile_bits) - first);
-        prefetch_tile(r, origin + static_cast<int64_t>(launch.read_ahead), tile_items);
+        prefetch_tile(r, origin + int64_t{launch.tiles_ahead} * tile_items, tile_items);
+        grid.prefetch_leaf(drawn.index + launch.tiles_ahead);
 
         const unsigned warp = threadIdx.x / warp_lanes;
-        const strip<Kept> mine(shared.packs + warp * warp_lanes * packs_per_lane,
-                               origin + (warp << strip_bits), r.count);
-        mine.load(launch, &shared.barriers[warp]);
+        const strip<Kept> mine(shared.strips[warp], origin + (warp << strip_bits), r.count);
+        mine.load(launch);
         if constexpr (std::is_same_v<T, Kept>) {
             for (unsigned at = detail::lane(); at < mine.begin; at += warp_lanes)
                 mine[at] = carried_item<T>(r, first + mine.origin + at, first, 0);
@@ -56,7 +56,7 @@ template <class T, class Op, class Kept> struct tile_scan {
 
         /* Whatever lies past the end is combined too, but enters no result. */
         const T total = build();
-        if (warp == 0 && grid.tile < last_tile)
+        if (warp == warps - 1 && grid.tile < last_tile)
             grid.publish(total);
         const bool has_end = il_needs_end(&r) && grid.tile == last_tile;
         if (!r.out && !has_end)
@@ -83,7 +83,8 @@ template <class T, class Op, class Kept> struct tile_scan {
     }
 
     IL_DEVICE_INLINE pack<Kept> &own_pack(unsigned index) const {
-        return shared.packs[threadIdx.x * packs_per_lane + index];
+        return shared.strips[threadIdx.x / warp_lanes]
+            .packs[detail::lane() * packs_per_lane + index];
     }
 
     static IL_DEVICE_INLINE T build_pack(thread_tree<T, pack_items> &tree, pack<Kept> from) {
@@ -127,8 +128,9 @@ template <class T, class Op, class Kept> struct tile_scan {
         warp_tree<T, pack_bits> items;
         warp_tree<T, lane_bits - pack_bits> packs;
         items.build(Op{}, convert<T>(mine[at - at % pack_items + lane % pack_items]));
-        packs.build(Op{},
-                    total_of(mine.packs[at / pack_items - pack_number + lane % packs_per_lane]));
+        packs.build(
+            Op{},
+            total_of(mine.shared.packs[at / pack_items - pack_number + lane % packs_per_lane]));
         keep_left_halves(items, at % pack_items, shared.blocks);
         keep_left_halves(packs, pack_number, shared.blocks + pack_bits);
         keep_left_halves(block.lanes, at >> lane_bits, shared.blocks + lane_bits);

@@ -20,6 +20,7 @@ typedef struct il_scratch {
     unsigned finished_blocks;   /* counted only by launches that have something to do last */
     unsigned abandoned;         /* a wait gave up, so no other should go on */
     il_value next_carry[IL_INDEX_BITS];
+    uint64_t padding[2]; /* to a whole number of sectors */
 } il_scratch;
 
 enum { IL_NO_FAULT, IL_FAULT_CARRY, IL_FAULT_COLLISION };
@@ -28,15 +29,17 @@ typedef struct il_launch {
     il_request request;
     il_scratch *scratch;
     size_t scratch_words;
-    int *fault;        /* in mapped host memory */
-    size_t read_ahead; /* elements between a tile and the one that it prefetches */
+    int *fault;           /* in mapped host memory */
+    unsigned tiles_ahead; /* from a tile to the one that it prefetches */
     bool hopper;
 } il_launch;
 
-/* Sums of f16 and bf16 have kernels whose tiles stay that narrow, with no room for a carry's f32.
+/* Sums of f16 and bf16 have kernels whose tiles stay that narrow. Those have no room for a carry's
+ * f32, and too many elements to turn round in registers.
  */
 IL_ANYWHERE bool il_keeps_halves(const il_request *request) {
-    return request->algebra == IL_sum_FLOAT32 && request->out_bytes == 2 && !request->carry;
+    return request->algebra == IL_sum_FLOAT32 && request->out_bytes == 2 && !request->carry &&
+           !request->reverse;
 }
 
 /* The totals of the whole range are found by a tile that holds the index just past its end. */
@@ -44,9 +47,14 @@ IL_ANYWHERE bool il_needs_end(const il_request *request) {
     return request->total || request->carry;
 }
 
-/* The most nodes on a level of the tree, above so many tiles that start anywhere. */
-IL_ANYWHERE size_t il_level_nodes(size_t tiles, unsigned level) {
-    return (tiles >> (IL_FANOUT_BITS * level)) + 2;
+/* A leaf fills a sector of the cache, since writing part of one makes the GPU fetch the rest.
+ * Higher nodes are polled by many tiles, and lie far enough apart to be served by different slices
+ * of it. */
+enum { IL_LEAF_WORDS = 4, IL_NODE_WORDS = 32 };
+
+/* The most that a level of the tree takes, above so many tiles that start anywhere. */
+IL_ANYWHERE size_t il_level_words(size_t tiles, unsigned level) {
+    return ((tiles >> (IL_FANOUT_BITS * level)) + 2) * (level > 0 ? IL_NODE_WORDS : IL_LEAF_WORDS);
 }
 
 #ifdef __cplusplus

@@ -8,7 +8,7 @@
 
 /* Tiles are prefetched this share of the L2 cache ahead: far enough to arrive in time, and near
  * enough not to be evicted. See scan/large in interlace-bench. */
-enum { CACHE_BYTES_PER_PREFETCHED_BYTE = 16 };
+enum { CACHE_BYTES_PER_PREFETCHED_BYTE = 24 };
 
 static size_t accumulator_bytes(const il_request *request) {
 #define BYTES_OF(accumulator, type) sizeof(type),
@@ -27,11 +27,11 @@ static size_t count_tiles(const il_request *request) {
 }
 
 /* After a carry, a launch can straddle two nodes of any level. */
-static size_t count_words(const il_request *request, size_t tiles) {
-    size_t nodes = 0;
+static size_t count_words(size_t tiles) {
+    size_t words = 0;
     for (unsigned level = 0; IL_FANOUT_BITS * level < IL_INDEX_BITS; level++)
-        nodes += il_level_nodes(tiles, level);
-    return nodes * accumulator_bytes(request) / sizeof(uint32_t);
+        words += il_level_words(tiles, level);
+    return words;
 }
 
 static size_t scratch_bytes(size_t words) {
@@ -88,7 +88,7 @@ il_status il_launcher_scan(il_launcher *launcher, const il_request *request, voi
             IL_ERR_ARGUMENT,
             "%zu elements are more than one launch can scan; pass them in pieces, with a carry",
             request->count);
-    IL_TRY(reserve_scratch(launcher, count_words(request, tiles)));
+    IL_TRY(reserve_scratch(launcher, count_words(tiles)));
 
     const size_t ahead_bytes =
         ((const il_gpu *)device->state)->cache_bytes / CACHE_BYTES_PER_PREFETCHED_BYTE;
@@ -96,7 +96,7 @@ il_status il_launcher_scan(il_launcher *launcher, const il_request *request, voi
                         .scratch = launcher->scratches[launcher->scratch_count - 1],
                         .scratch_words = launcher->words,
                         .fault = launcher->fault,
-                        .read_ahead = ahead_bytes / IL_TILE_BYTES * tile_items(request),
+                        .tiles_ahead = (unsigned)(ahead_bytes / IL_TILE_BYTES),
                         .hopper = device->instructions.hopper};
     /* Launching while the kernel before it ends saves over a microsecond; see scan/small. */
     cudaLaunchAttribute early = {.id = cudaLaunchAttributeProgrammaticStreamSerialization,

@@ -26,127 +26,164 @@ template <class Kept> struct alignas(16) pack {
 constexpr unsigned packs_per_lane = IL_TILE_BYTES / IL_TILE_THREADS / 16;
 
 template <class Kept> struct strip {
+    static constexpr unsigned pack_bytes = sizeof(pack<Kept>);
     static constexpr unsigned pack_items = pack<Kept>::count;
     static constexpr unsigned capacity = warp_lanes * packs_per_lane * pack_items;
 
-    pack<Kept> *packs;
+    /* Bytes arrive with the alignment that they had, which can take one more pack. */
+    struct alignas(128) storage {
+        pack<Kept> packs[warp_lanes * packs_per_lane + 1];
+        uint64_t barrier;
+    };
+
+    storage &shared;
     int64_t
         origin; /* which of the request's elements is at position 0; negative before the first */
     unsigned begin; /* the positions that have elements */
     unsigned end;
 
-    IL_DEVICE_INLINE strip(pack<Kept> *storage, int64_t element, size_t count)
-        : packs(storage), origin(element), begin(within(-element)),
+    IL_DEVICE_INLINE strip(storage &room, int64_t element, size_t count)
+        : shared(room), origin(element), begin(within(-element)),
           end(within(static_cast<int64_t>(count) - element)) {}
 
     IL_DEVICE_INLINE Kept &operator[](unsigned position) const {
-        return reinterpret_cast<Kept *>(packs)[position];
+        return reinterpret_cast<Kept *>(shared.packs)[position];
     }
 
     /* The warp must synchronise before it reads the strip. */
-    IL_DEVICE_INLINE void load(const il_launch &launch, uint64_t *barrier) const {
+    IL_DEVICE_INLINE void load(const il_launch &launch) const {
         const il_request &r = launch.request;
-        const auto *from = first_pack(r, static_cast<const Kept *>(r.in));
-        const unsigned whole = whole_packs(from, r.in_bytes);
-        if (whole > 0 && launch.hopper && !r.reverse) {
-            if (detail::lane() == 0)
-                ptx::start_bulk_load(packs, from, whole * sizeof *from, barrier);
-            __syncwarp();
-            ptx::await_bulk_load(barrier);
-        } else if (whole > 0) {
-            load_packs(from, whole, r.reverse);
-        }
-        if (const unsigned done = begin + whole * pack_items; done < end)
-            with_input_type<Kept>(r.type,
-                                  [&](auto element) { load_elements<decltype(element)>(r, done); });
+        if (begin == end)
+            return;
+        const char *from = static_cast<const char *>(r.in) + place(r) * r.in_bytes;
+        const unsigned skew = reinterpret_cast<uintptr_t>(from) % pack_bytes;
+        fetch(from - skew, skew, skew + (end - begin) * static_cast<unsigned>(r.in_bytes),
+              launch.hopper);
+        if (skew > 0 || begin > 0 || r.reverse || !is_kept(r.in_bytes))
+            with_input_type<Kept>(
+                r.type, [&](auto element) { arrange<decltype(element)>(skew, r.reverse); });
     }
 
     /* Stores by the lanes themselves are faster than bulk copies, in scan/large. */
     IL_DEVICE_INLINE void store(const il_request &r) const {
-        auto *to = const_cast<pack<Kept> *>(first_pack(r, static_cast<const Kept *>(r.out)));
-        const unsigned whole = whole_packs(to, r.out_bytes);
-        if (r.reverse) {
-            each_pack(whole, [&](int i) { store_pack(to - i, packs[i].reversed()); });
+        auto *to = reinterpret_cast<uint4 *>(static_cast<char *>(r.out) + place(r) * r.out_bytes);
+        if (begin > 0 || end < capacity || !is_kept(r.out_bytes) ||
+            reinterpret_cast<uintptr_t>(to) % pack_bytes != 0) {
+            with_output_type<Kept>(r, [&](auto element) {
+                store_elements(reinterpret_cast<decltype(element) *>(to), r.reverse);
+            });
+        } else if (r.reverse) {
+            each_pack([&](unsigned /*row*/, unsigned i) {
+                store_once(to + i, shared.packs[capacity / pack_items - 1 - i].reversed());
+            });
         } else {
-            each_pack(whole, [&](int i) { store_pack(to + i, packs[i]); });
+            each_pack([&](unsigned /*row*/, unsigned i) { store_once(to + i, shared.packs[i]); });
         }
-        if (const unsigned done = begin + whole * pack_items; done < end)
-            with_output_type<Kept>(
-                r, [&](auto element) { store_elements<decltype(element)>(r, done); });
     }
 
   private:
-    /* Loads that a lane has under way at once. */
-    static constexpr unsigned batch = 16;
+    static constexpr int lanes = warp_lanes;
 
     static IL_DEVICE_INLINE unsigned within(int64_t position) {
         return static_cast<unsigned>(::min(::max(position, int64_t{0}), int64_t{capacity}));
     }
 
-    IL_DEVICE_INLINE const pack<Kept> *first_pack(const il_request &r, const Kept *array) const {
-        return reinterpret_cast<const pack<Kept> *>(array + il_place_of(&r, origin, pack_items));
+    static IL_DEVICE_INLINE bool is_kept(size_t element_bytes) {
+        return !is_scaled<Kept> && element_bytes == sizeof(Kept);
     }
 
-    /* How many can move as they are. */
-    IL_DEVICE_INLINE unsigned whole_packs(const void *first, size_t element_bytes) const {
-        const bool alike = !is_scaled<Kept> && element_bytes == sizeof(Kept);
-        const bool aligned = reinterpret_cast<uintptr_t>(first) % sizeof(pack<Kept>) == 0;
-        return alike && aligned && begin == 0 ? end / pack_items : 0;
+    /* Of the strip's elements in their arrays. */
+    IL_DEVICE_INLINE size_t place(const il_request &r) const {
+        return il_place_of(&r, origin + begin, end - begin);
     }
 
-    template <class Move> static IL_DEVICE_INLINE void each_pack(unsigned whole, Move move) {
+    /* Of the element that is so far from the lowest address. */
+    IL_DEVICE_INLINE int position_of(int offset, bool reverse) const {
+        return reverse ? static_cast<int>(end) - 1 - offset : static_cast<int>(begin) + offset;
+    }
+
+    template <class Move> static IL_DEVICE_INLINE void each_pack(Move move) {
 #pragma unroll
-        for (unsigned row = 0; row < packs_per_lane; row++) {
-            if (const unsigned i = row * warp_lanes + detail::lane(); i < whole)
-                move(static_cast<int>(i));
-        }
+        for (unsigned row = 0; row < packs_per_lane; row++)
+            move(row, row * warp_lanes + detail::lane());
     }
 
     /* Marked as not wanted again, which leaves the cache to the prefetched tiles. */
-    static IL_DEVICE_INLINE void store_pack(pack<Kept> *to, pack<Kept> items) {
-        __stcs(reinterpret_cast<uint4 *>(to), bits_as<uint4>(items));
+    template <class Value> static IL_DEVICE_INLINE void store_once(void *to, Value value) {
+        using word = unsigned_of_size<sizeof(Value)>;
+        __stcs(static_cast<word *>(to), bits_as<word>(value));
     }
 
-    IL_DEVICE_INLINE void load_packs(const pack<Kept> *from, unsigned whole, bool reverse) const {
+    /* Copies the bytes from `first` up to `last`, as they are, and reads none around them. */
+    IL_DEVICE_INLINE void fetch(const char *aligned, unsigned first, unsigned last,
+                                bool bulk) const {
+        const unsigned first_pack = first > 0;
+        const unsigned whole = ::max(last / pack_bytes, first_pack) - first_pack;
+        const auto *from = reinterpret_cast<const uint4 *>(aligned) + first_pack;
+        auto *to = reinterpret_cast<uint4 *>(shared.packs) + first_pack;
+        if (bulk && whole > 0 && detail::lane() == 0)
+            ptx::start_bulk_load(to, from, whole * pack_bytes, &shared.barrier);
+        if (!bulk)
+            fetch_packs(to, from, whole);
+
+        /* Half of the warp takes the broken pack at each end. */
+        const bool at_start = detail::lane() < pack_bytes;
+        const unsigned at =
+            (at_start ? 0 : (first_pack + whole) * pack_bytes) + detail::lane() % pack_bytes;
+        if (at >= first && at < last && (!at_start || first > 0))
+            reinterpret_cast<char *>(shared.packs)[at] = aligned[at];
+        __syncwarp();
+        if (bulk && whole > 0)
+            ptx::await_bulk_load(&shared.barrier);
+    }
+
+    /* A load waits long in a busy GPU's queues, so all of them are under way at once. */
+    static IL_DEVICE_INLINE void fetch_packs(uint4 *to, const uint4 *from, unsigned count) {
         uint4 loaded[packs_per_lane];
-#pragma unroll
-        for (unsigned row = 0; row < packs_per_lane; row++) {
-            const auto i = static_cast<int>(::min(row * warp_lanes + detail::lane(), whole - 1));
-            loaded[row] = __ldcg(reinterpret_cast<const uint4 *>(from + (reverse ? -i : i)));
-        }
-#pragma unroll
-        for (unsigned row = 0; row < packs_per_lane; row++) {
-            const auto items = bits_as<pack<Kept>>(loaded[row]);
-            if (const unsigned i = row * warp_lanes + detail::lane(); i < whole)
-                packs[i] = reverse ? items.reversed() : items;
-        }
+        each_pack([&](unsigned row, unsigned i) {
+            loaded[row] = i < count ? __ldcg(from + i) : uint4{};
+        });
+        each_pack([&](unsigned row, unsigned i) {
+            if (i < count)
+                to[i] = loaded[row];
+        });
     }
 
-    template <class Element>
-    IL_DEVICE_INLINE void load_elements(const il_request &r, unsigned first) const {
-        const Element *from = static_cast<const Element *>(r.in) + il_place_of(&r, origin, 1);
-        const int step = r.reverse ? -1 : 1;
+    /* Turns the fetched bytes into items, in place. Registers hold the whole strip meanwhile, or
+     * half of one of f16 or bf16, which only ever moves down. */
+    template <class Element> IL_DEVICE_INLINE void arrange(unsigned skew, bool reverse) const {
+        constexpr int batch = capacity / warp_lanes / (is_half<Kept> ? 2 : 1);
+        const auto *fetched =
+            reinterpret_cast<const Element *>(shared.packs) + skew / sizeof(Element);
+        const auto count = static_cast<int>(end - begin);
 #pragma unroll 1
-        for (unsigned at = first + detail::lane(); at < end; at += batch * warp_lanes) {
-            Element loaded[batch];
+        for (int first = 0; first < int{capacity}; first += batch * lanes) {
+            const int offset = first + static_cast<int>(detail::lane());
+            Element held[batch];
 #pragma unroll
-            for (unsigned i = 0; i < batch; i++)
-                loaded[i] = from[step * static_cast<int>(::min(at + i * warp_lanes, end - 1))];
+            for (int i = 0; i < batch; i++)
+                held[i] = fetched[offset + i * lanes];
+            __syncwarp();
+            Kept *to = &(*this)[position_of(offset, reverse)];
 #pragma unroll
-            for (unsigned i = 0; i < batch; i++) {
-                if (at + i * warp_lanes < end)
-                    (*this)[at + i * warp_lanes] = convert<Kept>(loaded[i]);
+            for (int i = 0; i < batch; i++, to += reverse ? -lanes : lanes) {
+                if (i * lanes < count - offset)
+                    *to = convert<Kept>(held[i]);
             }
         }
     }
 
-    template <class Element>
-    IL_DEVICE_INLINE void store_elements(const il_request &r, unsigned first) const {
-        Element *to = static_cast<Element *>(r.out) + il_place_of(&r, origin, 1);
-        const int step = r.reverse ? -1 : 1;
+    /* Rows begin where sectors of memory do, so that few stores write only part of one. */
+    template <class Element> IL_DEVICE_INLINE void store_elements(Element *to, bool reverse) const {
+        const auto early =
+            static_cast<int>(reinterpret_cast<uintptr_t>(to) / sizeof(Element) % warp_lanes);
+        const auto count = static_cast<int>(end - begin);
 #pragma unroll 8
-        for (unsigned at = first + detail::lane(); at < end; at += warp_lanes)
-            to[step * static_cast<int>(at)] = convert<Element>((*this)[at]);
+        for (int row = -early; row < count; row += lanes) {
+            if (const int offset = row + static_cast<int>(detail::lane());
+                offset >= 0 && offset < count)
+                store_once(to + offset, convert<Element>((*this)[position_of(offset, reverse)]));
+        }
     }
 };
 

@@ -10,14 +10,12 @@
 #include <immintrin.h>
 #endif
 
-/* The arrays are the caller's, of whatever type, so they are read and written as bytes. */
+/* The build turns off strict aliasing, since the arrays may have been declared as anything. */
 #define DEFINE_CONVERSION(name, from_type, to_type, expression)                                    \
     static void name(void *restrict to, const void *restrict from, size_t count) {                 \
         for (size_t i = 0; i < count; i++) {                                                       \
-            from_type x;                                                                           \
-            memcpy(&x, (const char *)from + i * sizeof x, sizeof x);                               \
-            const to_type y = (expression);                                                        \
-            memcpy((char *)to + i * sizeof y, &y, sizeof y);                                       \
+            const from_type x = ((const from_type *)from)[i];                                      \
+            ((to_type *)to)[i] = (expression);                                                     \
         }                                                                                          \
     }
 

@@ -1,4 +1,4 @@
-/* The CPU's kernels, which work on one block in the first-level cache. kernels_body.h is compiled
+/* The CPU's kernels, which work on one block at a time. kernels_body.h is compiled
  * once for each instruction set. */
 #ifndef IL_SCAN_HOST_KERNELS_H
 #define IL_SCAN_HOST_KERNELS_H
@@ -6,25 +6,30 @@
 #include "scan/algebra.h"
 #include "scan/types.h"
 
-enum {
-    IL_BLOCK_BYTES = 16384, /* of accumulators, at most; see host/scan/cached in interlace-bench */
-    IL_WIDEST_VECTOR_BYTES = 64,
-    /* Kernels work in pairs of vectors, so they read and write this much of even a smaller block.
-     */
-    IL_TOUCHED_BYTES = 2 * IL_WIDEST_VECTOR_BYTES,
-    IL_TREE_BYTES = IL_BLOCK_BYTES + 64 * IL_WIDEST_VECTOR_BYTES
-};
+enum { IL_LARGEST_BLOCK_BITS = 18 };
+
+/* A power of two of accumulators, aligned among all that the scan has seen. */
+typedef struct il_block {
+    const char *items;
+    size_t count;
+    il_value identity;
+    const char *upcoming; /* if not NULL, as many bytes are prefetched there */
+    /* The rest is for scans. */
+    char *out; /* may be `items` */
+    il_value before;
+    il_value initial;
+    bool has_initial;
+    bool exclusive;
+    bool streams; /* the output goes past the caches */
+} il_block;
 
 typedef struct il_block_kernels {
     size_t bytes; /* of an accumulator */
     il_value (*combine)(il_value left, il_value right);
-    /* Returns the total of 2^levels items, and leaves the totals of their blocks in the tree. */
-    il_value (*build)(char *tree, const char *items, unsigned levels);
-    /* Writes their inclusive prefixes, given those at the two ends. `out` may be `items`. */
-    void (*descend)(char *out, char *tree, const char *items, unsigned levels, il_value before,
-                    il_value through);
-    /* Combines the initial value with each result. */
-    void (*finish)(char *results, size_t count, il_value initial);
+    il_value (*reduce)(const il_block *block);
+    /* Also returns the total. The last inclusive result depends on earlier blocks, and is left out.
+     */
+    il_value (*scan)(const il_block *block);
     void (*reverse)(char *to, const char *from, size_t count);
 } il_block_kernels;
 
@@ -34,9 +39,8 @@ typedef struct il_host_kernels {
     il_block_kernels algebras[IL_ALGEBRA_COUNT];
     il_conversion *load[IL_ACCUMULATOR_COUNT][IL_TYPE_COUNT];
     il_conversion *store[IL_ACCUMULATOR_COUNT][IL_TYPE_COUNT];
-    /* Copies past the caches, while it prefetches as much from `upcoming`. Other threads may not
-     * see the bytes until after `publish`. */
-    void (*stream)(char *to, const char *from, size_t bytes, const char *upcoming);
+    /* Copies past the caches. Other threads may not see such stores until after `publish`. */
+    void (*stream)(char *to, const char *from, size_t bytes);
     void (*publish)(void);
 } il_host_kernels;
 

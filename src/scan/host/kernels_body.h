@@ -1,7 +1,6 @@
 /* Defines the table KERNELS, for vectors of VECTOR_BYTES. */
+#include "scan/host/block.h"
 #include "scan/host/conversions.h"
-#include "scan/host/stream.h"
-#include "scan/host/tree.h"
 
 #define DEFINE_REVERSE(accumulator, type)                                                          \
     enum { BYTES_##accumulator = sizeof(type) };                                                   \
@@ -13,15 +12,11 @@
     static il_value combine_##op(il_value left, il_value right) {                                  \
         return combine(left, right, op, bytes);                                                    \
     }                                                                                              \
-    static il_value build_##op(char *tree, const char *items, unsigned levels) {                   \
-        return build(tree, items, levels, op, bytes);                                              \
+    static il_value reduce_##op(const il_block *block) {                                           \
+        return reduce(block, op, bytes);                                                           \
     }                                                                                              \
-    static void descend_##op(char *out, char *tree, const char *items, unsigned levels,            \
-                             il_value before, il_value through) {                                  \
-        descend(out, tree, items, levels, before, through, op, bytes);                             \
-    }                                                                                              \
-    static void finish_##op(char *results, size_t count, il_value initial) {                       \
-        finish(results, count, initial, op, bytes);                                                \
+    static il_value scan_##op(const il_block *block) {                                             \
+        return scan(block, op, bytes);                                                             \
     }
 
 #define DEFINE_KERNELS(op, accumulator)                                                            \
@@ -31,8 +26,8 @@ IL_ACCUMULATORS(DEFINE_REVERSE)
 IL_ALGEBRAS(DEFINE_KERNELS)
 
 #define LIST_KERNELS(op, accumulator)                                                              \
-    {BYTES_##accumulator,          combine_##op##_##accumulator, build_##op##_##accumulator,       \
-     descend_##op##_##accumulator, finish_##op##_##accumulator,  reverse_##accumulator},
+    {BYTES_##accumulator, combine_##op##_##accumulator, reduce_##op##_##accumulator,               \
+     scan_##op##_##accumulator, reverse_##accumulator},
 #define LIST_LOAD(accumulator, element, ...)                                                       \
     [IL_##accumulator][IL_##element] = load_##accumulator##_##element,
 #define LIST_STORE(accumulator, element, ...)                                                      \

@@ -46,132 +46,128 @@ void il_progress_write_total(const il_host_job *job, const il_progress *progress
 
 /* ---- Blocks ---- */
 
-typedef struct block {
-    unsigned levels;
-    size_t count;
-    size_t place; /* in the arrays */
-} block;
-
-/* The largest that starts here, is aligned among all elements seen, and fits the range. */
-static block next_block(const il_host_job *job, const il_progress *progress, size_t first,
-                        size_t end) {
-    const unsigned aligned = lowest_bit(progress->count | IL_BLOCK_BYTES / job->algebra->bytes);
-    const unsigned levels = (unsigned)il_min(aligned, highest_bit(end - first));
-    const size_t count = (size_t)1 << levels;
-    return (block){levels, count, il_place_of(job->request, first, count)};
-}
+/* Of a block that is converted or reversed. Two of them should leave room in the first-level cache.
+ */
+enum { BUFFER_BYTES = 8192 };
 
 /* Each step on a block reads one buffer and writes the other. */
 typedef struct workspace {
-    alignas(IL_WIDEST_VECTOR_BYTES) char tree[IL_TREE_BYTES];
-    char buffers[2][IL_WIDEST_VECTOR_BYTES + IL_BLOCK_BYTES];
+    alignas(IL_CACHE_LINE_BYTES) char buffers[2][BUFFER_BYTES];
 } workspace;
 
-/* There is room for one item before it. */
 static char *buffer_apart_from(workspace *space, const char *used) {
-    const bool first_is_used =
-        (uintptr_t)used - (uintptr_t)space->buffers[0] < sizeof space->buffers[0];
-    return space->buffers[first_is_used] + IL_WIDEST_VECTOR_BYTES;
+    return space->buffers[used == space->buffers[0]];
 }
 
-static bool is_accumulator(const il_host_job *job, size_t element_bytes) {
-    return element_bytes == job->algebra->bytes && job->request->accumulator < IL_SCALED32;
+static bool converts(const il_host_job *job, size_t element_bytes) {
+    return element_bytes != job->algebra->bytes || job->request->accumulator >= IL_SCALED32;
 }
 
-static bool is_small(const il_host_job *job, block b) {
-    return b.count * job->algebra->bytes < IL_TOUCHED_BYTES;
-}
-
-/* The block as accumulators, in the scan's order. */
-static const char *load_block(const il_host_job *job, workspace *space, block b) {
+static bool needs_buffers(const il_host_job *job) {
     const il_request *r = job->request;
-    const char *items = (const char *)r->in + b.place * r->in_bytes;
-    if (!is_accumulator(job, r->in_bytes) || is_small(job, b)) {
-        char *converted = buffer_apart_from(space, items);
-        job->kernels->load[r->accumulator][r->type](converted, items, b.count);
-        items = converted;
+    return r->reverse || converts(job, r->in_bytes) || (r->out && converts(job, r->out_bytes));
+}
+
+/* Of the largest block that starts here, is aligned among all elements seen, and fits. */
+static unsigned next_level(const il_host_job *job, const il_progress *progress, size_t left) {
+    const size_t most = needs_buffers(job) ? BUFFER_BYTES / job->algebra->bytes
+                                           : (size_t)1 << IL_LARGEST_BLOCK_BITS;
+    return (unsigned)il_min(lowest_bit(progress->count | most), highest_bit(left));
+}
+
+static const char *input_at(const il_request *r, size_t first, size_t count) {
+    return (const char *)r->in + il_place_of(r, first, count) * r->in_bytes;
+}
+
+/* The elements as accumulators, in the scan's order. */
+static il_block load_block(const il_host_job *job, workspace *space, size_t first, size_t count,
+                           size_t ahead) {
+    const il_request *r = job->request;
+    il_block block = {.items = input_at(r, first, count), .count = count, .identity = r->identity};
+    if (ahead > 0 && first + ahead + count <= r->count)
+        block.upcoming = input_at(r, first + ahead, count);
+    if (converts(job, r->in_bytes)) {
+        job->kernels->load[r->accumulator][r->type](space->buffers[0], block.items, count);
+        block.items = space->buffers[0];
     }
     if (r->reverse) {
-        char *reversed = buffer_apart_from(space, items);
-        job->algebra->reverse(reversed, items, b.count);
-        items = reversed;
+        job->algebra->reverse(space->buffers[1], block.items, count);
+        block.items = space->buffers[1];
     }
-    return items;
+    return block;
 }
 
-static void store_block(const il_host_job *job, workspace *space, block b, const char *results,
-                        const char *upcoming) {
+static void store_block(const il_host_job *job, workspace *space, char *out, const char *results,
+                        size_t count) {
     const il_request *r = job->request;
-    char *out = (char *)r->out + b.place * r->out_bytes;
-    const bool converts = !is_accumulator(job, r->out_bytes);
     if (r->reverse) {
-        char *to = converts || job->streams ? buffer_apart_from(space, results) : out;
-        job->algebra->reverse(to, results, b.count);
+        char *to =
+            converts(job, r->out_bytes) || job->streams ? buffer_apart_from(space, results) : out;
+        job->algebra->reverse(to, results, count);
         results = to;
     }
-    if (converts) {
+    if (converts(job, r->out_bytes)) {
         char *to = job->streams ? buffer_apart_from(space, results) : out;
-        job->kernels->store[r->accumulator][r->out_type](to, results, b.count);
+        job->kernels->store[r->accumulator][r->out_type](to, results, count);
         results = to;
     }
-    if (job->streams)
-        job->kernels->stream(out, results, b.count * r->out_bytes, upcoming);
-    else if (results != out)
-        memcpy(out, results, b.count * r->out_bytes);
+    if (results != out)
+        job->kernels->stream(out, results, count * r->out_bytes);
 }
 
-static bool descends_into_output(const il_host_job *job, block b) {
+static bool scans_into_output(const il_host_job *job) {
     const il_request *r = job->request;
-    return is_accumulator(job, r->out_bytes) && !is_small(job, b) && !r->exclusive && !r->reverse &&
-           !job->streams;
+    return job->streams ? !needs_buffers(job) : !r->reverse && !converts(job, r->out_bytes);
 }
 
 /* Returns the prefix through the block. */
-static il_value scan_block(const il_host_job *job, workspace *space, il_progress *progress, block b,
-                           il_value before, const char *upcoming) {
+static il_value scan_block(const il_host_job *job, workspace *space, il_progress *progress,
+                           il_block block, char *out) {
     const il_request *r = job->request;
     const il_block_kernels *algebra = job->algebra;
     const bool is_first = progress->count == 0;
-    const char *items = load_block(job, space, b);
-    il_progress_add(job, progress, algebra->build(space->tree, items, b.levels), b.levels);
-    const il_value through = prefix_of(job, progress);
+    block.out = scans_into_output(job) ? out : space->buffers[r->reverse];
+    block.initial = r->initial;
+    block.has_initial = r->has_initial;
+    block.exclusive = r->exclusive;
+    block.streams = job->streams && block.out == out;
+    /* An ordinary store to the shared line at either end would hold up the streaming ones. */
+    __builtin_prefetch(out, 1);
+    __builtin_prefetch(out + block.count * r->out_bytes - 1, 1);
 
-    char *results = descends_into_output(job, b) ? (char *)r->out + b.place * r->out_bytes
-                                                 : buffer_apart_from(space, items);
-    algebra->descend(results, space->tree, items, b.levels, before, through);
-    if (r->exclusive) {
-        results -= algebra->bytes;
-        memcpy(results, &before, algebra->bytes);
-    }
-    if (r->has_initial)
-        algebra->finish(results, b.count, r->initial);
-    if (r->exclusive && is_first)
-        memcpy(results, &r->empty, algebra->bytes);
-    store_block(job, space, b, results, upcoming);
+    il_progress_add(job, progress, algebra->scan(&block), lowest_bit(block.count));
+    const il_value through = prefix_of(job, progress);
+    const il_value last = algebra->combine(r->initial, through);
+    if (!r->exclusive)
+        memcpy(block.out + (block.count - 1) * algebra->bytes, &last, algebra->bytes);
+    else if (is_first)
+        memcpy(block.out, &r->empty, algebra->bytes);
+    store_block(job, space, out, block.out, block.count);
     return through;
 }
 
-void il_reduce_range(const il_host_job *job, il_progress *progress, size_t first, size_t count) {
+void il_reduce_range(const il_host_job *job, il_progress *progress, size_t first, size_t count,
+                     size_t ahead) {
     workspace space;
     for (const size_t end = first + count; first < end;) {
-        const block b = next_block(job, progress, first, end);
-        const char *items = load_block(job, &space, b);
-        il_progress_add(job, progress, job->algebra->build(space.tree, items, b.levels), b.levels);
-        first += b.count;
+        const unsigned level = next_level(job, progress, end - first);
+        const il_block block = load_block(job, &space, first, (size_t)1 << level, ahead);
+        il_progress_add(job, progress, job->algebra->reduce(&block), level);
+        first += block.count;
     }
 }
 
 void il_scan_range(const il_host_job *job, il_progress *progress, size_t first, size_t count,
-                   size_t upcoming) {
+                   size_t ahead) {
     const il_request *r = job->request;
     workspace space;
     il_value prefix = prefix_of(job, progress);
     for (const size_t end = first + count; first < end;) {
-        const block b = next_block(job, progress, first, end);
-        const size_t place = il_place_of(r, il_min(upcoming, r->count - b.count), b.count);
-        prefix =
-            scan_block(job, &space, progress, b, prefix, (const char *)r->in + place * r->in_bytes);
-        first += b.count;
-        upcoming += b.count;
+        il_block block = load_block(job, &space, first,
+                                    (size_t)1 << next_level(job, progress, end - first), ahead);
+        block.before = prefix;
+        prefix = scan_block(job, &space, progress, block,
+                            (char *)r->out + il_place_of(r, first, block.count) * r->out_bytes);
+        first += block.count;
     }
 }

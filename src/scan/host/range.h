@@ -1,4 +1,4 @@
-/* One thread's scan of a range of elements, in aligned blocks that the first-level cache holds. */
+/* One thread's scan of a range of elements, in aligned blocks. */
 #ifndef IL_SCAN_HOST_RANGE_H
 #define IL_SCAN_HOST_RANGE_H
 
@@ -21,11 +21,11 @@ void il_progress_copy(il_progress *to, const il_progress *from);
 /* The result for all that `progress` has seen, as an element of the output. */
 void il_progress_write_total(const il_host_job *job, const il_progress *progress, void *total);
 
-/* These append the request's elements from `first` on, counted in the scan's direction. */
-void il_reduce_range(const il_host_job *job, il_progress *progress, size_t first, size_t count);
-
-/* It prefetches the range of the same length at `upcoming`, as far as the request reaches. */
+/* These append the request's elements from `first` on, counted in the scan's direction. Unless
+ * `ahead` is 0, they prefetch the elements that far ahead of those they read. */
+void il_reduce_range(const il_host_job *job, il_progress *progress, size_t first, size_t count,
+                     size_t ahead);
 void il_scan_range(const il_host_job *job, il_progress *progress, size_t first, size_t count,
-                   size_t upcoming);
+                   size_t ahead);
 
 #endif

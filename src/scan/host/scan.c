@@ -1,5 +1,5 @@
-/* Threads take chunks that their own caches hold. Each reduces its chunk, passes the progress on in
- * turn, and scans the chunk from the cache, so memory is read and written once. */
+/* Threads take chunks that their own caches hold. Each publishes the total of a chunk as soon as it
+ * has read it, and scans it later, from the cache, so memory is read and written once. */
 #include "scan/host/scan.h"
 
 #include <sched.h>
@@ -10,85 +10,129 @@
 #include "scan/host/float_mode.h"
 #include "scan/host/range.h"
 
-/* Of input. A core holds two at a time; see host/scan/large in interlace-bench. */
-static const size_t CHUNK_BYTES = 128 * IL_KIB;
+/* Of input. A core holds three at a time; see host/scan/large in interlace-bench. */
+static const size_t CHUNK_BYTES = 64 * IL_KIB;
 
 /* Less than this is done before another thread has woken up. */
 static const size_t BYTES_PER_THREAD = 512 * IL_KIB;
 
-/* A lone thread prefetches this far ahead. */
-static const size_t READ_AHEAD_BYTES = 2 * IL_BLOCK_BYTES;
+/* The processor's own prefetching stops at each page. */
+static const size_t READ_AHEAD_BYTES = 4 * IL_KIB;
 
-typedef struct relay {
-    il_host_job job;
-    size_t first; /* element of the first chunk */
+/* Few enough for the stack, and enough that threads seldom idle between rounds. */
+enum { CHUNKS_PER_ROUND = 2048 };
+
+typedef struct round_of_chunks {
+    const il_host_job *job;
+    const il_progress *start;
+    size_t first; /* element */
     size_t chunks;
     unsigned chunk_level;
     alignas(IL_CACHE_LINE_BYTES) atomic_size_t taken;
-    alignas(IL_CACHE_LINE_BYTES) atomic_size_t turn; /* the chunk that may use `progress` */
-    il_progress progress;
-} relay;
+    alignas(IL_CACHE_LINE_BYTES) atomic_bool published[CHUNKS_PER_ROUND];
+    il_value totals[CHUNKS_PER_ROUND];
+} round_of_chunks;
 
-/* The chunks before this one are in the hands of running threads, which wait for no later one. */
-static void await_turn(relay *r, size_t chunk) {
+static size_t read_ahead(const il_request *request) {
+    return request->count * request->in_bytes >= IL_STREAMING_FROM_BYTES
+               ? READ_AHEAD_BYTES / request->in_bytes
+               : 0;
+}
+
+static size_t first_of(const round_of_chunks *r, size_t chunk) {
+    return r->first + (chunk << r->chunk_level);
+}
+
+static size_t take_chunk(round_of_chunks *r) {
+    return atomic_fetch_add(&r->taken, 1);
+}
+
+/* False if the round has no such chunk. */
+static bool publish_total(round_of_chunks *r, size_t chunk) {
+    if (chunk >= r->chunks)
+        return false;
+    il_progress alone;
+    alone.count = 0;
+    il_reduce_range(r->job, &alone, first_of(r, chunk), (size_t)1 << r->chunk_level,
+                    read_ahead(r->job->request));
+    r->totals[chunk] = alone.blocks[r->chunk_level];
+    atomic_store_explicit(&r->published[chunk], true, memory_order_release);
+    return true;
+}
+
+/* Brings a thread's progress up to a chunk. Those before it are in the hands of running threads,
+ * which publish them without waiting for any later one. */
+static void catch_up(const round_of_chunks *r, il_progress *progress, size_t chunk) {
     enum { SPINS_PER_YIELD = 1024 };
-    for (unsigned spins = 1; atomic_load_explicit(&r->turn, memory_order_acquire) != chunk;
-         spins++) {
-        if (spins % SPINS_PER_YIELD == 0)
-            sched_yield();
-        il_relax();
+    for (size_t next = (progress->count - r->start->count) >> r->chunk_level; next < chunk;
+         next++) {
+        for (unsigned spins = 1; !atomic_load_explicit(&r->published[next], memory_order_acquire);
+             spins++) {
+            if (spins % SPINS_PER_YIELD == 0)
+                sched_yield();
+            il_relax();
+        }
+        il_progress_add(r->job, progress, r->totals[next], r->chunk_level);
     }
 }
 
-static void run_leg(void *context, size_t thread) {
-    (void)thread;
-    relay *r = context;
-    const il_host_job *job = &r->job;
-    const size_t count = (size_t)1 << r->chunk_level;
-    const il_float_mode mode = il_float_mode_enter();
-    for (size_t chunk = atomic_fetch_add(&r->taken, 1); chunk < r->chunks;) {
-        const size_t first = r->first + chunk * count;
-        il_progress own;
-        own.count = 0;
-        il_reduce_range(job, &own, first, count);
-        const il_value total = own.blocks[r->chunk_level];
-
-        await_turn(r, chunk);
-        if (job->request->out)
-            il_progress_copy(&own, &r->progress);
-        il_progress_add(job, &r->progress, total, r->chunk_level);
-        atomic_store_explicit(&r->turn, chunk + 1, memory_order_release);
-
-        /* Taken now, so that reading it overlaps writing this one. */
-        chunk = atomic_fetch_add(&r->taken, 1);
-        if (job->request->out)
-            il_scan_range(job, &own, first, count, r->first + chunk * count);
+/* While a thread writes one chunk it prefetches the one after next. It thus publishes each a whole
+ * turn before it needs the others' totals, and threads of uneven pace seldom wait. */
+static void scan_chunks(round_of_chunks *r) {
+    il_progress progress;
+    il_progress_copy(&progress, r->start);
+    size_t chunk = take_chunk(r);
+    publish_total(r, chunk);
+    size_t next = take_chunk(r);
+    publish_total(r, next);
+    while (chunk < r->chunks) {
+        catch_up(r, &progress, chunk);
+        const size_t after_next = take_chunk(r);
+        il_scan_range(r->job, &progress, first_of(r, chunk), (size_t)1 << r->chunk_level,
+                      (after_next - chunk) << r->chunk_level);
+        publish_total(r, after_next);
+        chunk = next;
+        next = after_next;
     }
-    job->kernels->publish();
+    r->job->kernels->publish();
+}
+
+static void join_round(void *context, size_t thread) {
+    (void)thread;
+    round_of_chunks *r = context;
+    const il_float_mode mode = il_float_mode_enter();
+    if (r->job->request->out)
+        scan_chunks(r);
+    else
+        while (publish_total(r, take_chunk(r))) {
+        }
     il_float_mode_leave(mode);
 }
 
-static void run_alone(relay *r, size_t first, size_t end) {
-    const il_request *request = r->job.request;
-    if (request->out)
-        il_scan_range(&r->job, &r->progress, first, end - first,
-                      first + READ_AHEAD_BYTES / request->in_bytes);
-    else
-        il_reduce_range(&r->job, &r->progress, first, end - first);
+static void run_alone(const il_host_job *job, il_progress *progress, size_t first, size_t end) {
+    (job->request->out ? il_scan_range : il_reduce_range)(job, progress, first, end - first,
+                                                          read_ahead(job->request));
 }
 
 /* Chunks are aligned among all elements seen, which leaves a short run at each end. */
-static void run_together(relay *r, il_pool *pool, size_t threads) {
-    const il_request *request = r->job.request;
-    const size_t count = CHUNK_BYTES / request->in_bytes;
-    r->chunk_level = (unsigned)__builtin_ctzll(count);
-    r->first = -r->progress.count % count;
-    r->chunks = (request->count - r->first) / count;
-    atomic_init(&r->taken, 0);
-    atomic_init(&r->turn, 0);
-    run_alone(r, 0, r->first);
-    il_pool_for(pool, threads, threads, run_leg, r);
-    run_alone(r, r->first + r->chunks * count, request->count);
+static void run_together(const il_host_job *job, il_progress *progress, il_pool *pool,
+                         size_t threads) {
+    const size_t count = job->request->count;
+    const size_t chunk_items = CHUNK_BYTES / job->request->in_bytes;
+    size_t done = -progress->count % chunk_items;
+    run_alone(job, progress, 0, done);
+    while (count - done >= chunk_items) {
+        const il_progress start = *progress;
+        round_of_chunks r = {.job = job,
+                             .start = &start,
+                             .first = done,
+                             .chunks = il_min((count - done) / chunk_items, CHUNKS_PER_ROUND),
+                             .chunk_level = (unsigned)__builtin_ctzll(chunk_items)};
+        il_pool_for(pool, threads, threads, join_round, &r);
+        catch_up(&r, progress, r.chunks);
+        done += r.chunks * chunk_items;
+    }
+    run_alone(job, progress, done, count);
 }
 
 static il_host_job job_for(const il_device *device, const il_request *request) {
@@ -117,27 +161,27 @@ size_t il_host_scan_threads(const il_device *device, const il_request *request) 
 }
 
 il_status il_host_scan(il_device *device, const il_request *request) {
-    relay r;
-    r.job = job_for(device, request);
-    r.progress.count = 0;
+    const il_host_job job = job_for(device, request);
+    il_progress progress;
+    progress.count = 0;
     if (request->carry) {
-        memcpy(&r.progress, request->carry, sizeof r.progress);
-        if (!il_can_continue(request, r.progress.count, r.progress.signature))
+        memcpy(&progress, request->carry, sizeof progress);
+        if (!il_can_continue(request, progress.count, progress.signature))
             return il_refuse_carry();
     }
 
     const il_float_mode mode = il_float_mode_enter();
     const size_t threads = il_host_scan_threads(device, request);
     if (threads > 1)
-        run_together(&r, device->pool, threads);
+        run_together(&job, &progress, device->pool, threads);
     else
-        run_alone(&r, 0, request->count);
-    if (r.job.streams)
-        r.job.kernels->publish();
+        run_alone(&job, &progress, 0, request->count);
+    if (job.streams)
+        job.kernels->publish();
     if (request->total)
-        il_progress_write_total(&r.job, &r.progress, request->total);
+        il_progress_write_total(&job, &progress, request->total);
     il_float_mode_leave(mode);
     if (request->carry)
-        write_carry(request, &r.progress);
+        write_carry(request, &progress);
     return IL_OK;
 }

@@ -4,9 +4,12 @@
 #ifndef IL_SCAN_HOST_VECTOR_H
 #define IL_SCAN_HOST_VECTOR_H
 
+#include <stdbool.h>
+
 #include "scan/algebra.h"
 
 #define INLINE static inline __attribute__((always_inline))
+#define UNROLLED _Pragma("GCC unroll 16")
 #define VECTOR_OF(type) type __attribute__((vector_size(VECTOR_BYTES)))
 
 typedef VECTOR_OF(uint32_t) vector; /* of words, whatever they hold */
@@ -22,6 +25,12 @@ INLINE vector load(const char *from) {
 
 INLINE void store(char *to, vector words) {
     memcpy(to, &words, sizeof words);
+}
+
+INLINE void store_vectors(char *to, const vector *vectors, size_t count) {
+    UNROLLED
+    for (size_t i = 0; i < count; i++)
+        store(to + i * VECTOR_BYTES, vectors[i]);
 }
 
 /* ---- Shuffles ---- */
@@ -84,22 +93,6 @@ INLINE vector choose(vector mask, vector if_set, vector if_clear) {
         return (vector)(expression);                                                               \
     }
 
-/* For what the notation lacks. The compiler makes vector code of the loop where it can. */
-#define DEFINE_OPERATOR_BY_ITEM(name, type, expression)                                            \
-    static inline vector name(vector left, vector right) {                                         \
-        enum { ITEMS = VECTOR_BYTES / sizeof(type) };                                              \
-        union {                                                                                    \
-            vector words;                                                                          \
-            type items[ITEMS];                                                                     \
-        } lefts = {left}, rights = {right};                                                        \
-        for (int i = 0; i < ITEMS; i++) {                                                          \
-            const type a = lefts.items[i];                                                         \
-            const type b = rights.items[i];                                                        \
-            lefts.items[i] = (expression);                                                         \
-        }                                                                                          \
-        return lefts.words;                                                                        \
-    }
-
 #define LESSER choose((vector)(a < b), left, right)
 #define GREATER choose((vector)(a > b), left, right)
 
@@ -120,11 +113,32 @@ INLINE vector choose(vector mask, vector if_set, vector if_clear) {
     DEFINE_OPERATOR(min_##real, type, (left & ~(vector)(a > b)) | (right & ~(vector)(b > a)))      \
     DEFINE_OPERATOR(max_##real, type, -(VECTOR_OF(type))min_##real((vector)(-a), (vector)(-b)))
 
+/* As il_multiplyN does, with mantissas and exponents in turn. A product of two mantissas is halved
+ * if it has reached 2. */
+#define DEFINE_SCALED_PRODUCT(bits, real, fraction_bits, bias)                                     \
+    static inline vector prod_SCALED##bits(vector left, vector right) {                            \
+        typedef VECTOR_OF(uint##bits##_t) fields;                                                  \
+        typedef VECTOR_OF(int##bits##_t) exponents;                                                \
+        const vector number = item_numbers(sizeof(real));                                          \
+        const vector is_mantissa = (vector)(number % 2 == 0);                                      \
+        const fields product = (fields)((VECTOR_OF(real))(left & is_mantissa) *                    \
+                                        (VECTOR_OF(real))(right & is_mantissa));                   \
+        const fields halved = (fields)(product << 1 >> ((fraction_bits) + 1) == (bias) + 1) & 1;   \
+        const fields raised =                                                                      \
+            (fields)shuffle_items((vector)halved, (vector)halved, number ^ 1, sizeof(real));       \
+        const exponents sum = (exponents)((fields)left + (fields)right + raised);                  \
+        const exponents limit = (exponents){0} + IL_EXPONENT_LIMIT(bits);                          \
+        const vector clamped =                                                                     \
+            choose((vector)(sum > limit), (vector)limit,                                           \
+                   choose((vector)(sum < -limit), (vector) - limit, (vector)sum));                 \
+        return choose(is_mantissa, (vector)(product - (halved << (fraction_bits))), clamped);      \
+    }
+
 DEFINE_WORD_OPERATORS(WORD32, uint32_t, int32_t)
 DEFINE_WORD_OPERATORS(WORD64, uint64_t, int64_t)
 DEFINE_FLOAT_OPERATORS(FLOAT32, float)
 DEFINE_FLOAT_OPERATORS(FLOAT64, double)
-DEFINE_OPERATOR_BY_ITEM(prod_SCALED32, il_scaled32, il_multiply32(a, b))
-DEFINE_OPERATOR_BY_ITEM(prod_SCALED64, il_scaled64, il_multiply64(a, b))
+DEFINE_SCALED_PRODUCT(32, float, 23, 127)
+DEFINE_SCALED_PRODUCT(64, double, 52, 1023)
 
 #endif

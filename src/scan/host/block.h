@@ -1,0 +1,128 @@
+/* The scan of one aligned block, a group at a time, in one pass. */
+#ifndef IL_SCAN_HOST_BLOCK_H
+#define IL_SCAN_HOST_BLOCK_H
+
+#include "scan/host/group.h"
+#include "scan/host/kernels.h"
+#include "scan/host/stream.h"
+
+/* The aligned runs of groups that make up those done so far, by the bit of their count. */
+typedef struct runs {
+    vector totals[IL_LARGEST_BLOCK_BITS];
+    vector starts[IL_LARGEST_BLOCK_BITS]; /* the prefix before each */
+} runs;
+
+/* Appends a group, and gives its total and start those of the run that it ends. */
+INLINE void add_group(runs *done, size_t number, vector *total, vector *start, operation *op) {
+    size_t level = 0;
+    for (; number & 1; number /= 2, level++) {
+        *total = op(done->totals[level], *total);
+        *start = done->starts[level];
+    }
+    done->totals[level] = *total;
+    done->starts[level] = *start;
+}
+
+/* A block smaller than a group is made up to one with identities. */
+INLINE const char *whole_groups(const il_block *block, vector spare[WORDS], unsigned item_bytes) {
+    if (block->count * item_bytes >= group_vectors(item_bytes) * VECTOR_BYTES)
+        return block->items;
+    for (size_t i = 0; i < group_vectors(item_bytes); i++)
+        spare[i] = vector_of(block->identity, item_bytes);
+    return memcpy(spare, block->items, block->count * item_bytes);
+}
+
+INLINE void prefetch_input(const char *group, size_t bytes) {
+    UNROLLED
+    for (size_t at = 0; at < bytes; at += IL_CACHE_LINE_BYTES)
+        __builtin_prefetch(group + at, 0, 2);
+}
+
+/* A store that straddles two lines is slow unless both are in the first-level cache. */
+enum { WRITE_AHEAD_BYTES = 1024 };
+
+INLINE void prefetch_output(const char *group, size_t bytes) {
+    UNROLLED
+    for (size_t at = 0; at < bytes; at += IL_CACHE_LINE_BYTES)
+        __builtin_prefetch(group + at, 1, 3);
+}
+
+INLINE il_value reduce(const il_block *block, operation *op, unsigned item_bytes) {
+    const size_t group_bytes = group_vectors(item_bytes) * VECTOR_BYTES;
+    vector spare[WORDS];
+    const char *items = whole_groups(block, spare, item_bytes);
+    runs done;
+    vector total = {0};
+    for (size_t at = 0; at < block->count * item_bytes; at += group_bytes) {
+        group_tree tree;
+        if (block->upcoming)
+            prefetch_input(block->upcoming + at, group_bytes);
+        total = build_group(&tree, items + at, op, item_bytes);
+        add_group(&done, at / group_bytes, &total, &(vector){0}, op);
+    }
+    return value_at(&total, item_bytes);
+}
+
+/* Inclusive results are the exclusive ones moved by one place. The first group's would then begin
+ * before the output, or end after it, so they wait in `first` and are copied from there. */
+INLINE il_value scan(const il_block *given, operation *op, unsigned item_bytes) {
+    const il_block block = *given; /* which no store can then be taken to change */
+    const size_t vectors = group_vectors(item_bytes);
+    const size_t group_bytes = vectors * VECTOR_BYTES;
+    const size_t bytes = block.count * item_bytes;
+    const size_t shift = block.exclusive ? 0 : item_bytes;
+    const vector initial = vector_of(block.initial, item_bytes);
+    vector first[WORDS];
+    const char *items = whole_groups(given, first, item_bytes);
+    runs done;
+    vector before = vector_of(block.before, item_bytes);
+    vector total = {0};
+    vector last = {0};
+    for (size_t at = 0; at < bytes; at += group_bytes) {
+        group_tree tree;
+        vector results[WORDS];
+        if (block.upcoming)
+            prefetch_input(block.upcoming + at, group_bytes);
+        if (!block.streams && at + WRITE_AHEAD_BYTES < bytes)
+            prefetch_output(block.out + at + WRITE_AHEAD_BYTES, group_bytes);
+        total = build_group(&tree, items + at, op, item_bytes);
+        descend_group(results, &tree, before, op, item_bytes);
+        add_group(&done, at / group_bytes, &total, &before, op);
+        before = op(before, total);
+
+        if (block.has_initial) {
+            UNROLLED
+            for (size_t i = 0; i < vectors; i++)
+                results[i] = op(initial, results[i]);
+        }
+        if (at > 0 && block.streams)
+            stream_vectors(block.out + at - shift, last, results, vectors);
+        else
+            store_vectors(at > 0 ? block.out + at - shift : (char *)first, results, vectors);
+        last = results[vectors - 1];
+    }
+    memcpy(block.out, (char *)first + shift, il_min(bytes, group_bytes) - shift);
+    if (bytes > group_bytes)
+        store(block.out + bytes - shift - VECTOR_BYTES,
+              last); /* of which streaming leaves a part */
+    return value_at(&total, item_bytes);
+}
+
+INLINE il_value combine(il_value left, il_value right, operation *op, unsigned item_bytes) {
+    const vector result = op(vector_of(left, item_bytes), vector_of(right, item_bytes));
+    return value_at(&result, item_bytes);
+}
+
+INLINE void reverse(char *to, const char *from, size_t count, unsigned item_bytes) {
+    const size_t bytes = count * item_bytes;
+    const vector mirrored = VECTOR_BYTES / item_bytes - 1 - item_numbers(item_bytes);
+    size_t at = 0;
+    for (; at + VECTOR_BYTES <= bytes; at += VECTOR_BYTES) {
+        const vector items = load(from + bytes - at - VECTOR_BYTES);
+        store(to + at, shuffle_items(items, items, mirrored, item_bytes));
+    }
+    for (; at < bytes; at += item_bytes)
+        memcpy(to + at, from + bytes - at - item_bytes, item_bytes);
+}
+
+#endif

@@ -1,0 +1,97 @@
+/* The tree of one group, in registers. A group has as many vectors as a vector has items. Each step
+ * up splits two vectors into left and right neighbours, and combines those, until one vector has
+ * the totals of all. Going down, a left neighbour's exclusive prefix is its pair's, and a right
+ * one's is that combined with the left. Every operator here commutes. */
+#ifndef IL_SCAN_HOST_GROUP_H
+#define IL_SCAN_HOST_GROUP_H
+
+#include "scan/host/vector.h"
+
+/* Shuffles within these parts of a vector are the cheapest. */
+enum { LANE_WORDS = 4 };
+
+INLINE size_t group_vectors(unsigned item_bytes) {
+    return VECTOR_BYTES > item_bytes ? VECTOR_BYTES / item_bytes : 2;
+}
+
+/* Neighbours are runs of `run` words, which move within spans of `span` words. */
+typedef struct step {
+    unsigned run;
+    unsigned span;
+} step;
+
+/* A group's vectors are the leaves of a heap, with the root at 1. The steps nearest to them pair
+ * the items of a lane, and the others pair lanes. */
+INLINE step step_at(size_t node, unsigned item_bytes) {
+    const bool pairs_lanes = node < WORDS / LANE_WORDS || item_bytes == LANE_WORDS * WORD_BYTES;
+    return pairs_lanes ? (step){LANE_WORDS, WORDS} : (step){item_bytes / WORD_BYTES, LANE_WORDS};
+}
+
+/* The left (side 0) or right (1) neighbours in each span of `a`, followed by those of `b`. */
+INLINE vector split(vector a, vector b, unsigned side, step s) {
+    const vector word = word_numbers();
+    const vector source = (word % s.span / s.run * 2 + side) * s.run + word % s.run;
+    return shuffle(a, b, word - word % s.span + source % s.span + source / s.span * WORDS);
+}
+
+/* Undoes it, giving `a` (part 0) or `b` (1). */
+INLINE vector join(vector lefts, vector rights, unsigned part, step s) {
+    const vector word = word_numbers();
+    const vector run = (word % s.span + part * s.span) / s.run;
+    return shuffle(lefts, rights,
+                   word - word % s.span + run / 2 * s.run + word % s.run + run % 2 * WORDS);
+}
+
+typedef struct group_tree {
+    vector lefts[WORDS];            /* by node */
+    vector siblings[WORDS / 2 + 1]; /* within the root, by their distance */
+} group_tree;
+
+/* Returns the total, in every item. */
+INLINE vector build_group(group_tree *tree, const char *items, operation *op, unsigned item_bytes) {
+    const size_t leaves = group_vectors(item_bytes);
+    vector totals[2 * WORDS];
+    UNROLLED
+    for (size_t i = 0; i < leaves; i++)
+        totals[leaves + i] = load(items + i * VECTOR_BYTES);
+    UNROLLED
+    for (size_t node = leaves - 1; node > 0; node--) {
+        const step s = step_at(node, item_bytes);
+        tree->lefts[node] = split(totals[2 * node], totals[2 * node + 1], 0, s);
+        totals[node] = op(tree->lefts[node], split(totals[2 * node], totals[2 * node + 1], 1, s));
+    }
+    vector total = totals[1];
+    UNROLLED
+    for (unsigned distance = 1; distance < VECTOR_BYTES / item_bytes; distance *= 2) {
+        tree->siblings[distance] =
+            shuffle_items(total, total, item_numbers(item_bytes) ^ distance, item_bytes);
+        total = op(total, tree->siblings[distance]);
+    }
+    return total;
+}
+
+/* Finds the exclusive prefixes, given the first in every item. */
+INLINE void descend_group(vector results[WORDS], const group_tree *tree, vector before,
+                          operation *op, unsigned item_bytes) {
+    const size_t leaves = group_vectors(item_bytes);
+    UNROLLED
+    for (unsigned distance = VECTOR_BYTES / item_bytes / 2; distance > 0; distance /= 2) {
+        const vector on_right = item_numbers(item_bytes) / distance % 2;
+        before = shuffle(before, op(before, tree->siblings[distance]),
+                         word_numbers() + on_right * WORDS);
+    }
+    vector prefixes[2 * WORDS];
+    prefixes[1] = before;
+    UNROLLED
+    for (size_t node = 1; node < leaves; node++) {
+        const step s = step_at(node, item_bytes);
+        const vector right = op(prefixes[node], tree->lefts[node]);
+        prefixes[2 * node] = join(prefixes[node], right, 0, s);
+        prefixes[2 * node + 1] = join(prefixes[node], right, 1, s);
+    }
+    UNROLLED
+    for (size_t i = 0; i < leaves; i++)
+        results[i] = prefixes[leaves + i];
+}
+
+#endif
