@@ -2,7 +2,6 @@
 #ifndef IL_SCAN_CUDA_ALGEBRA_CUH
 #define IL_SCAN_CUDA_ALGEBRA_CUH
 
-#include <tuple>
 #include <type_traits>
 
 #include <cuda_bf16.h>
@@ -27,11 +26,6 @@ template <class To, class From> IL_DEVICE_INLINE To bits_as(const From &from) {
     return to;
 }
 
-template <size_t Bytes>
-using unsigned_of_size =
-    std::tuple_element_t<detail::log2(Bytes),
-                         std::tuple<uint8_t, uint16_t, uint32_t, unsigned long long, uint4>>;
-
 namespace ops {
 
 template <class T> IL_DEVICE_INLINE T product(T a, T b) {
@@ -48,7 +42,7 @@ template <class T> IL_DEVICE_INLINE T least(T a, T b) {
     if constexpr (std::is_integral_v<T>) {
         return a < b ? a : b;
     } else {
-        using word = unsigned_of_size<sizeof(T)>;
+        using word = std::conditional_t<sizeof(T) == 4, uint32_t, uint64_t>;
         return bits_as<T>((a > b ? 0 : bits_as<word>(a)) | (b > a ? 0 : bits_as<word>(b)));
     }
 }

@@ -20,61 +20,84 @@ template <class T, class Op, class Kept> struct tile_scan {
     static constexpr unsigned tile_items = 1U << tile_bits;
 
     struct storage {
-        typename strip<Kept>::storage strips[warps];
+        strip_storage strips[warps];
         T blocks[IL_INDEX_BITS + IL_FANOUT_BITS]; /* by the bit of an index that names them */
         block_storage<T, IL_TILE_THREADS> totals;
-
+        uint64_t first; /* the index of the launch's first element */
         ticket drawn;
     };
 
     const il_launch &launch;
     storage &shared;
-    uint64_t first; /* the index of the launch's first element, and of the one past its last */
-    uint64_t end;
     thread_tree<T, packs_per_lane> own;
     block_tree<T, IL_TILE_THREADS> block;
 
-    IL_DEVICE_INLINE void run(ticket drawn) {
+    IL_DEVICE_INLINE void run() {
         const il_request &r = launch.request;
-        const grid_tree<T, Op, tile_bits> grid{launch, first >> tile_bits,
-                                               (first >> tile_bits) + drawn.index, drawn.tag};
-        const uint64_t last_tile = (il_needs_end(&r) ? end : end - 1) >> tile_bits;
-        if (grid.tile > last_tile)
+        if (tile() > last_tile())
             return;
-        const auto origin = static_cast<int64_t>((grid.tile << tile_bits) - first);
-        prefetch_tile(r, origin + int64_t{launch.tiles_ahead} * tile_items, tile_items);
-        grid.prefetch_leaf(drawn.index + launch.tiles_ahead);
-
-        const unsigned warp = threadIdx.x / warp_lanes;
-        const strip<Kept> mine(shared.strips[warp], origin + (warp << strip_bits), r.count);
-        mine.load(launch);
-        if constexpr (std::is_same_v<T, Kept>) {
-            for (unsigned at = detail::lane(); at < mine.begin; at += warp_lanes)
-                mine[at] = carried_item<T>(r, first + mine.origin + at, first, 0);
-        }
-        __syncwarp();
-
+        load();
         /* Whatever lies past the end is combined too, but enters no result. */
         const T total = build();
-        if (warp == warps - 1 && grid.tile < last_tile)
-            grid.publish(total);
-        const bool has_end = il_needs_end(&r) && grid.tile == last_tile;
+        if (warp() == warps - 1 && tile() < last_tile())
+            grid().publish(total);
+        const bool has_end = il_needs_end(&r) && tile() == last_tile();
         if (!r.out && !has_end)
             return;
-        grid.gather(shared.blocks + tile_bits);
-        if (has_end && warp == end % tile_items >> strip_bits)
-            keep_blocks_of_end(mine);
+        grid().gather(shared.blocks + tile_bits);
+        if (has_end && warp() == end() % tile_items >> strip_bits)
+            keep_blocks_of_end();
         __syncthreads();
-        if (has_end && warp == 0)
+        if (has_end && warp() == 0)
             write_total_and_carry();
         if (!r.out)
             return;
 
-        descend(grid.ends(shared.blocks + tile_bits, bits_as<T>(r.identity), total));
-        if (r.exclusive && grid.tile == 0 && first == 0 && threadIdx.x == 0)
-            mine[0] = convert<Kept>(bits_as<T>(r.empty));
+        descend(grid().ends(shared.blocks + tile_bits, bits_as<T>(r.identity), total));
         __syncwarp();
-        mine.store(r);
+        if (r.exclusive && shared.first == 0 && tile() == 0 && threadIdx.x == 0)
+            own_strip().items()[0] = convert<Kept>(bits_as<T>(r.empty));
+        __syncwarp();
+        own_strip().store(r);
+    }
+
+    /* Each step works these out anew from shared memory. Kept in registers, they would spill. */
+    IL_DEVICE_INLINE uint64_t end() const {
+        return shared.first + launch.request.count;
+    }
+    IL_DEVICE_INLINE uint64_t tile() const {
+        return (shared.first >> tile_bits) + shared.drawn.index;
+    }
+    IL_DEVICE_INLINE uint64_t last_tile() const {
+        return (end() - !il_needs_end(&launch.request)) >> tile_bits;
+    }
+    IL_DEVICE_INLINE int64_t origin() const {
+        return static_cast<int64_t>((tile() << tile_bits) - shared.first);
+    }
+    IL_DEVICE_INLINE grid_tree<T, Op, tile_bits> grid() const {
+        return {launch, shared.first >> tile_bits, tile(), shared.drawn.tag};
+    }
+    IL_DEVICE_INLINE strip<Kept> own_strip() const {
+        return {shared.strips[warp()], origin() + (warp() << strip_bits), launch.request.count};
+    }
+    static IL_DEVICE_INLINE unsigned warp() {
+        return threadIdx.x / warp_lanes;
+    }
+
+    IL_DEVICE_INLINE void load() const {
+        prefetch_tile(launch.request, origin() + int64_t{launch.tiles_ahead} * tile_items,
+                      tile_items);
+        grid().prefetch_leaf(shared.drawn.index + launch.tiles_ahead);
+        own_strip().load(launch);
+        __syncwarp();
+        if constexpr (std::is_same_v<T, Kept>) {
+            const strip<Kept> mine = own_strip();
+#pragma unroll 1
+            for (unsigned at = detail::lane(); at < mine.begin; at += warp_lanes)
+                mine.items()[at] = carried_item<T>(launch.request, shared.first + mine.origin + at,
+                                                   shared.first, 0);
+            __syncwarp();
+        }
     }
 
     /* Lanes read consecutive packs, eight lanes at a time, each from other banks. */
@@ -83,8 +106,8 @@ template <class T, class Op, class Kept> struct tile_scan {
     }
 
     IL_DEVICE_INLINE pack<Kept> &own_pack(unsigned index) const {
-        return shared.strips[threadIdx.x / warp_lanes]
-            .packs[detail::lane() * packs_per_lane + index];
+        return reinterpret_cast<pack<Kept> *>(
+            shared.strips[warp()].packs)[detail::lane() * packs_per_lane + index];
     }
 
     static IL_DEVICE_INLINE T build_pack(thread_tree<T, pack_items> &tree, pack<Kept> from) {
@@ -121,31 +144,31 @@ template <class T, class Op, class Kept> struct tile_scan {
     }
 
     /* By the warp whose strip holds `end`: the blocks that its bits within the tile name. */
-    IL_DEVICE_INLINE void keep_blocks_of_end(const strip<Kept> &mine) const {
-        const unsigned at = end % (1U << strip_bits);
+    IL_DEVICE_INLINE void keep_blocks_of_end() const {
+        const strip<Kept> mine = own_strip();
+        const unsigned at = end() % (1U << strip_bits);
         const unsigned lane = detail::lane();
         const unsigned pack_number = at / pack_items % packs_per_lane;
         warp_tree<T, pack_bits> items;
         warp_tree<T, lane_bits - pack_bits> packs;
-        items.build(Op{}, convert<T>(mine[at - at % pack_items + lane % pack_items]));
-        packs.build(
-            Op{},
-            total_of(mine.shared.packs[at / pack_items - pack_number + lane % packs_per_lane]));
+        items.build(Op{}, convert<T>(mine.items()[at - at % pack_items + lane % pack_items]));
+        packs.build(Op{},
+                    total_of(mine.packs()[at / pack_items - pack_number + lane % packs_per_lane]));
         keep_left_halves(items, at % pack_items, shared.blocks);
         keep_left_halves(packs, pack_number, shared.blocks + pack_bits);
         keep_left_halves(block.lanes, at >> lane_bits, shared.blocks + lane_bits);
-        keep_left_halves(block.warps, threadIdx.x / warp_lanes, shared.blocks + strip_bits);
+        keep_left_halves(block.warps, warp(), shared.blocks + strip_bits);
     }
 
     IL_DEVICE_INLINE void write_total_and_carry() const {
         const il_request &r = launch.request;
         for (unsigned bit = detail::lane(); r.carry && bit < IL_INDEX_BITS; bit += warp_lanes)
             launch.scratch->next_carry[bit] =
-                end >> bit & 1 ? bits_as<il_value>(shared.blocks[bit]) : il_value{};
+                end() >> bit & 1 ? bits_as<il_value>(shared.blocks[bit]) : il_value{};
         if (!r.total || detail::lane() != 0)
             return;
-        const T prefix = fold(Op{}, bits_as<T>(r.identity), shared.blocks, end);
-        const T total = end > 0 ? Op{}(bits_as<T>(r.initial), prefix) : bits_as<T>(r.empty);
+        const T prefix = fold(Op{}, bits_as<T>(r.identity), shared.blocks, end());
+        const T total = end() > 0 ? Op{}(bits_as<T>(r.initial), prefix) : bits_as<T>(r.empty);
         with_output_type<Kept>(r, [&](auto element) {
             *static_cast<decltype(element) *>(r.total) = convert<decltype(element)>(total);
         });
@@ -193,17 +216,18 @@ __global__ void __launch_bounds__(IL_TILE_THREADS, blocks_per_sm)
         report(launch, IL_FAULT_CARRY);
         return;
     }
-    if (threadIdx.x == 0)
+    if (threadIdx.x == 0) {
+        shared.first = first;
         shared.drawn = gridDim.x > 1 ? ticket::draw(launch) : ticket{};
+    }
     __syncthreads();
-    const ticket drawn = shared.drawn;
-    if (drawn.index >= gridDim.x) {
+    if (shared.drawn.index >= gridDim.x) {
         abandon(launch);
         return;
     }
-    scan{launch, shared, first, first + r.count, {}, {}}.run(drawn);
-    if (r.carry || drawn.tag == ticket::last_tag)
-        finish_launch(launch, first + r.count, drawn.tag);
+    scan{launch, shared, {}, {}}.run();
+    if (r.carry || shared.drawn.tag == ticket::last_tag)
+        finish_launch(launch, shared.first + r.count, shared.drawn.tag);
 }
 
 template <class T, class Op, class Kept = T> const void *kernel_address() {

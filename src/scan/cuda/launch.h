@@ -34,12 +34,10 @@ typedef struct il_launch {
     bool hopper;
 } il_launch;
 
-/* Sums of f16 and bf16 have kernels whose tiles stay that narrow. Those have no room for a carry's
- * f32, and too many elements to turn round in registers.
+/* Sums of f16 and bf16 have kernels whose tiles stay that narrow, with no room for a carry's f32.
  */
 IL_ANYWHERE bool il_keeps_halves(const il_request *request) {
-    return request->algebra == IL_sum_FLOAT32 && request->out_bytes == 2 && !request->carry &&
-           !request->reverse;
+    return request->algebra == IL_sum_FLOAT32 && request->out_bytes == 2 && !request->carry;
 }
 
 /* The totals of the whole range are found by a tile that holds the index just past its end. */

@@ -10,180 +10,197 @@
 namespace il {
 
 /* The most that a lane moves at once. */
-template <class Kept> struct alignas(16) pack {
-    static constexpr unsigned count = 16 / sizeof(Kept);
-    Kept items[count];
+constexpr unsigned pack_bytes = sizeof(uint4);
+constexpr unsigned packs_per_lane = IL_TILE_BYTES / IL_TILE_THREADS / pack_bytes;
 
-    IL_DEVICE_INLINE pack reversed() const {
-        pack result;
-#pragma unroll
-        for (unsigned i = 0; i < count; i++)
-            result.items[i] = items[count - 1 - i];
-        return result;
-    }
+template <class Kept> struct alignas(pack_bytes) pack {
+    static constexpr unsigned count = pack_bytes / sizeof(Kept);
+    Kept items[count];
 };
 
-constexpr unsigned packs_per_lane = IL_TILE_BYTES / IL_TILE_THREADS / 16;
+/* Bytes come and go with the alignment that they have in their array, which can take one more pack.
+ */
+struct alignas(128) strip_storage {
+    uint4 packs[warp_lanes * packs_per_lane + 1];
+    uint64_t barrier;
+};
 
-template <class Kept> struct strip {
-    static constexpr unsigned pack_bytes = sizeof(pack<Kept>);
-    static constexpr unsigned pack_items = pack<Kept>::count;
-    static constexpr unsigned capacity = warp_lanes * packs_per_lane * pack_items;
+/* Copies bytes as they are, between an array and a strip, and touches none around them. */
+class byte_mover {
+  public:
+    const unsigned skew;
 
-    /* Bytes arrive with the alignment that they had, which can take one more pack. */
-    struct alignas(128) storage {
-        pack<Kept> packs[warp_lanes * packs_per_lane + 1];
-        uint64_t barrier;
-    };
+    IL_DEVICE_INLINE byte_mover(const void *array, size_t place, unsigned count,
+                                size_t element_bytes)
+        : byte_mover(const_cast<char *>(static_cast<const char *>(array)) + place * element_bytes,
+                     count * static_cast<unsigned>(element_bytes)) {}
 
-    storage &shared;
-    int64_t
-        origin; /* which of the request's elements is at position 0; negative before the first */
-    unsigned begin; /* the positions that have elements */
-    unsigned end;
-
-    IL_DEVICE_INLINE strip(storage &room, int64_t element, size_t count)
-        : shared(room), origin(element), begin(within(-element)),
-          end(within(static_cast<int64_t>(count) - element)) {}
-
-    IL_DEVICE_INLINE Kept &operator[](unsigned position) const {
-        return reinterpret_cast<Kept *>(shared.packs)[position];
-    }
-
-    /* The warp must synchronise before it reads the strip. */
-    IL_DEVICE_INLINE void load(const il_launch &launch) const {
-        const il_request &r = launch.request;
-        if (begin == end)
-            return;
-        const char *from = static_cast<const char *>(r.in) + place(r) * r.in_bytes;
-        const unsigned skew = reinterpret_cast<uintptr_t>(from) % pack_bytes;
-        fetch(from - skew, skew, skew + (end - begin) * static_cast<unsigned>(r.in_bytes),
-              launch.hopper);
-        if (skew > 0 || begin > 0 || r.reverse || !is_kept(r.in_bytes))
-            with_input_type<Kept>(
-                r.type, [&](auto element) { arrange<decltype(element)>(skew, r.reverse); });
-    }
-
-    /* Stores by the lanes themselves are faster than bulk copies, in scan/large. */
-    IL_DEVICE_INLINE void store(const il_request &r) const {
-        auto *to = reinterpret_cast<uint4 *>(static_cast<char *>(r.out) + place(r) * r.out_bytes);
-        if (begin > 0 || end < capacity || !is_kept(r.out_bytes) ||
-            reinterpret_cast<uintptr_t>(to) % pack_bytes != 0) {
-            with_output_type<Kept>(r, [&](auto element) {
-                store_elements(reinterpret_cast<decltype(element) *>(to), r.reverse);
-            });
-        } else if (r.reverse) {
-            each_pack([&](unsigned /*row*/, unsigned i) {
-                store_once(to + i, shared.packs[capacity / pack_items - 1 - i].reversed());
-            });
-        } else {
-            each_pack([&](unsigned /*row*/, unsigned i) { store_once(to + i, shared.packs[i]); });
+    IL_DEVICE_INLINE void fetch(strip_storage &shared, bool bulk) const {
+        uint4 *to = shared.packs + first_pack();
+        const uint4 *from = reinterpret_cast<const uint4 *>(aligned) + first_pack();
+        if (!bulk) {
+            /* A load waits long in a busy GPU's queues, so all of them are under way at once. */
+            uint4 loaded[packs_per_lane] = {};
+            each_pack([&](unsigned row, unsigned i) { loaded[row] = __ldcg(from + i); });
+            each_pack([&](unsigned row, unsigned i) { to[i] = loaded[row]; });
+        } else if (whole_packs() > 0 && detail::lane() == 0) {
+            ptx::start_bulk_load(to, from, whole_packs() * pack_bytes, &shared.barrier);
         }
+        each_stray_byte(
+            [&](unsigned at) { reinterpret_cast<char *>(shared.packs)[at] = aligned[at]; });
+        __syncwarp();
+        if (bulk && whole_packs() > 0)
+            ptx::await_bulk_load(&shared.barrier);
+    }
+
+    /* In scan/large the lanes' own stores are faster than bulk copies. They are marked as not
+     * wanted again, which leaves the cache to the prefetched tiles. */
+    IL_DEVICE_INLINE void flush(const strip_storage &shared) const {
+        const uint4 *from = shared.packs + first_pack();
+        uint4 *to = reinterpret_cast<uint4 *>(aligned) + first_pack();
+        each_pack([&](unsigned /*row*/, unsigned i) { __stcs(to + i, from[i]); });
+        each_stray_byte(
+            [&](unsigned at) { aligned[at] = reinterpret_cast<const char *>(shared.packs)[at]; });
     }
 
   private:
-    static constexpr int lanes = warp_lanes;
+    char *aligned;
+    unsigned end;
 
+    IL_DEVICE_INLINE byte_mover(char *start, unsigned bytes)
+        : skew(reinterpret_cast<uintptr_t>(start) % pack_bytes), aligned(start - skew),
+          end(skew + bytes) {}
+
+    IL_DEVICE_INLINE unsigned first_pack() const {
+        return skew > 0;
+    }
+    IL_DEVICE_INLINE unsigned whole_packs() const {
+        return ::max(end / pack_bytes, first_pack()) - first_pack();
+    }
+
+    template <class Move> IL_DEVICE_INLINE void each_pack(Move move) const {
+#pragma unroll
+        for (unsigned row = 0; row < packs_per_lane; row++) {
+            if (const unsigned i = row * warp_lanes + detail::lane(); i < whole_packs())
+                move(row, i);
+        }
+    }
+
+    /* Half of the warp takes the broken pack at each end. */
+    template <class Move> IL_DEVICE_INLINE void each_stray_byte(Move move) const {
+        const bool at_start = detail::lane() < pack_bytes;
+        const unsigned at = (at_start ? 0 : (first_pack() + whole_packs()) * pack_bytes) +
+                            detail::lane() % pack_bytes;
+        if (at >= skew && at < end && (!at_start || skew > 0))
+            move(at);
+    }
+};
+
+template <class Kept> struct strip {
+    static constexpr unsigned capacity = warp_lanes * packs_per_lane * pack<Kept>::count;
+
+    strip_storage &shared;
+    int64_t
+        origin; /* which of the request's elements is at position 0; negative before the first */
+    unsigned begin; /* the first position that has an element */
+    unsigned count;
+
+    IL_DEVICE_INLINE strip(strip_storage &room, int64_t element, size_t elements)
+        : shared(room), origin(element), begin(within(-element)),
+          count(within(static_cast<int64_t>(elements) - element) - begin) {}
+
+    IL_DEVICE_INLINE Kept *items() const {
+        return reinterpret_cast<Kept *>(shared.packs);
+    }
+    IL_DEVICE_INLINE pack<Kept> *packs() const {
+        return reinterpret_cast<pack<Kept> *>(shared.packs);
+    }
+
+    /* The warp must synchronise after this, and before `store`. */
+    IL_DEVICE_INLINE void load(const il_launch &launch) const {
+        const il_request &r = launch.request;
+        const byte_mover bytes(r.in, place(r), count, r.in_bytes);
+        if (count == 0)
+            return;
+        bytes.fetch(shared, launch.hopper);
+        if (!lies_as_kept(bytes.skew, r.in_bytes))
+            with_input_type<Kept>(r.type, [&](auto element) {
+                rearrange(items() + begin, staged<decltype(element)>(bytes.skew));
+            });
+        if (r.reverse)
+            turn_round();
+    }
+
+    IL_DEVICE_INLINE void store(const il_request &r) const {
+        const byte_mover bytes(r.out, place(r), count, r.out_bytes);
+        if (count == 0)
+            return;
+        if (r.reverse)
+            turn_round();
+        if (!lies_as_kept(bytes.skew, r.out_bytes))
+            with_output_type<Kept>(r, [&](auto element) {
+                rearrange(staged<decltype(element)>(bytes.skew), items() + begin);
+            });
+        bytes.flush(shared);
+    }
+
+  private:
     static IL_DEVICE_INLINE unsigned within(int64_t position) {
         return static_cast<unsigned>(::min(::max(position, int64_t{0}), int64_t{capacity}));
     }
 
-    static IL_DEVICE_INLINE bool is_kept(size_t element_bytes) {
-        return !is_scaled<Kept> && element_bytes == sizeof(Kept);
-    }
-
     /* Of the strip's elements in their arrays. */
     IL_DEVICE_INLINE size_t place(const il_request &r) const {
-        return il_place_of(&r, origin + begin, end - begin);
+        return il_place_of(&r, origin + begin, count);
     }
 
-    /* Of the element that is so far from the lowest address. */
-    IL_DEVICE_INLINE int position_of(int offset, bool reverse) const {
-        return reverse ? static_cast<int>(end) - 1 - offset : static_cast<int>(begin) + offset;
+    IL_DEVICE_INLINE bool lies_as_kept(unsigned skew, size_t element_bytes) const {
+        return skew == 0 && begin == 0 && !is_scaled<Kept> && element_bytes == sizeof(Kept);
     }
 
-    template <class Move> static IL_DEVICE_INLINE void each_pack(Move move) {
-#pragma unroll
-        for (unsigned row = 0; row < packs_per_lane; row++)
-            move(row, row * warp_lanes + detail::lane());
+    template <class Element> IL_DEVICE_INLINE Element *staged(unsigned skew) const {
+        return reinterpret_cast<Element *>(shared.packs) + skew / sizeof(Element);
     }
 
-    /* Marked as not wanted again, which leaves the cache to the prefetched tiles. */
-    template <class Value> static IL_DEVICE_INLINE void store_once(void *to, Value value) {
-        using word = unsigned_of_size<sizeof(Value)>;
-        __stcs(static_cast<word *>(to), bits_as<word>(value));
-    }
-
-    /* Copies the bytes from `first` up to `last`, as they are, and reads none around them. */
-    IL_DEVICE_INLINE void fetch(const char *aligned, unsigned first, unsigned last,
-                                bool bulk) const {
-        const unsigned first_pack = first > 0;
-        const unsigned whole = ::max(last / pack_bytes, first_pack) - first_pack;
-        const auto *from = reinterpret_cast<const uint4 *>(aligned) + first_pack;
-        auto *to = reinterpret_cast<uint4 *>(shared.packs) + first_pack;
-        if (bulk && whole > 0 && detail::lane() == 0)
-            ptx::start_bulk_load(to, from, whole * pack_bytes, &shared.barrier);
-        if (!bulk)
-            fetch_packs(to, from, whole);
-
-        /* Half of the warp takes the broken pack at each end. */
-        const bool at_start = detail::lane() < pack_bytes;
-        const unsigned at =
-            (at_start ? 0 : (first_pack + whole) * pack_bytes) + detail::lane() % pack_bytes;
-        if (at >= first && at < last && (!at_start || first > 0))
-            reinterpret_cast<char *>(shared.packs)[at] = aligned[at];
-        __syncwarp();
-        if (bulk && whole > 0)
-            ptx::await_bulk_load(&shared.barrier);
-    }
-
-    /* A load waits long in a busy GPU's queues, so all of them are under way at once. */
-    static IL_DEVICE_INLINE void fetch_packs(uint4 *to, const uint4 *from, unsigned count) {
-        uint4 loaded[packs_per_lane];
-        each_pack([&](unsigned row, unsigned i) {
-            loaded[row] = i < count ? __ldcg(from + i) : uint4{};
-        });
-        each_pack([&](unsigned row, unsigned i) {
-            if (i < count)
-                to[i] = loaded[row];
-        });
-    }
-
-    /* Turns the fetched bytes into items, in place. Registers hold the whole strip meanwhile, or
-     * half of one of f16 or bf16, which only ever moves down. */
-    template <class Element> IL_DEVICE_INLINE void arrange(unsigned skew, bool reverse) const {
-        constexpr int batch = capacity / warp_lanes / (is_half<Kept> ? 2 : 1);
-        const auto *fetched =
-            reinterpret_cast<const Element *>(shared.packs) + skew / sizeof(Element);
-        const auto count = static_cast<int>(end - begin);
+    /* In place, so what grows or slides up goes from the top, and all else from the bottom. */
+    template <class To, class From>
+    IL_DEVICE_INLINE void rearrange(To *to, const From *from) const {
+        constexpr unsigned rows = 8;
+        constexpr unsigned batch_items = rows * warp_lanes;
+        const bool from_top = sizeof(To) == sizeof(From) ? static_cast<const void *>(to) > from
+                                                         : sizeof(To) > sizeof(From);
+        const unsigned batches = (count + batch_items - 1) / batch_items;
 #pragma unroll 1
-        for (int first = 0; first < int{capacity}; first += batch * lanes) {
-            const int offset = first + static_cast<int>(detail::lane());
-            Element held[batch];
+        for (unsigned turn = 0; turn < batches; turn++) {
+            const unsigned first =
+                (from_top ? batches - 1 - turn : turn) * batch_items + detail::lane();
+            const auto left = static_cast<int>(count - first);
+            From held[rows];
 #pragma unroll
-            for (int i = 0; i < batch; i++)
-                held[i] = fetched[offset + i * lanes];
+            for (unsigned row = 0; row < rows; row++)
+                held[row] = static_cast<int>(row * warp_lanes) < left
+                                ? (from + first)[row * warp_lanes]
+                                : From{};
             __syncwarp();
-            Kept *to = &(*this)[position_of(offset, reverse)];
 #pragma unroll
-            for (int i = 0; i < batch; i++, to += reverse ? -lanes : lanes) {
-                if (i * lanes < count - offset)
-                    *to = convert<Kept>(held[i]);
+            for (unsigned row = 0; row < rows; row++) {
+                if (static_cast<int>(row * warp_lanes) < left)
+                    (to + first)[row * warp_lanes] = convert<To>(held[row]);
             }
         }
+        __syncwarp();
     }
 
-    /* Rows begin where sectors of memory do, so that few stores write only part of one. */
-    template <class Element> IL_DEVICE_INLINE void store_elements(Element *to, bool reverse) const {
-        const auto early =
-            static_cast<int>(reinterpret_cast<uintptr_t>(to) / sizeof(Element) % warp_lanes);
-        const auto count = static_cast<int>(end - begin);
+    IL_DEVICE_INLINE void turn_round() const {
+        Kept *__restrict__ low = items() + begin;
+        Kept *__restrict__ high = low + count - 1;
 #pragma unroll 8
-        for (int row = -early; row < count; row += lanes) {
-            if (const int offset = row + static_cast<int>(detail::lane());
-                offset >= 0 && offset < count)
-                store_once(to + offset, convert<Element>((*this)[position_of(offset, reverse)]));
+        for (unsigned i = detail::lane(); i < count / 2; i += warp_lanes) {
+            const Kept held = low[i];
+            low[i] = *(high - i);
+            *(high - i) = held;
         }
+        __syncwarp();
     }
 };
 
