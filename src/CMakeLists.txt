@@ -41,6 +41,7 @@ target_link_options(interlace PRIVATE LINKER:--version-script=${exports})
 set_target_properties(interlace PROPERTIES LINKER_LANGUAGE C LINK_DEPENDS ${exports}
                       VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR})
 
-add_executable(interlace_cli cli/main.c cli/info.c cli/hazards.c)
+file(GLOB cli_sources CONFIGURE_DEPENDS cli/*.c cli/npy/*.c)
+add_executable(interlace_cli ${cli_sources})
 target_link_libraries(interlace_cli PRIVATE interlace_inside)
 set_target_properties(interlace_cli PROPERTIES OUTPUT_NAME interlace LINKER_LANGUAGE C)

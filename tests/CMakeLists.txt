@@ -68,7 +68,7 @@ if(INTERLACE_WITH_CUDA)
 endif()
 
 # Single modules, from the inside.
-set(modules core plan formats hazards)
+set(modules core plan formats hazards npy_header)
 if(INTERLACE_WITH_CUDA)
   list(APPEND modules scan_scratch)
 endif()
@@ -82,6 +82,7 @@ if(INTERLACE_WITH_CUDA)
   target_link_libraries(test-scan_scratch PRIVATE CUDA::cudart_static)
 endif()
 target_sources(test-hazards PRIVATE ${PROJECT_SOURCE_DIR}/src/cli/hazards.c)
+target_sources(test-npy_header PRIVATE ${PROJECT_SOURCE_DIR}/src/cli/npy/header.c)
 target_compile_definitions(test-formats PRIVATE FIXTURES="${CMAKE_CURRENT_SOURCE_DIR}/fixtures")
 
 enable_language(CXX)

@@ -160,6 +160,12 @@ template <class T, unsigned Threads> struct block_tree {
         if (detail::lane() == 0)
             storage.warp_totals[detail::thread_rank() / warp_lanes] = value;
         __syncthreads();
+        return build_warps(op, identity, storage);
+    }
+
+    /* The end of `build`. Doing it again later frees its registers in between. */
+    template <class Op>
+    IL_DEVICE_INLINE T build_warps(Op op, T identity, const block_storage<T, Threads> &storage) {
         const unsigned warp = detail::lane() % padded_warps;
         const T total = warps.build(op, warp < warp_count ? storage.warp_totals[warp] : identity);
         if constexpr (warp_count == padded_warps)

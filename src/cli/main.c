@@ -1,4 +1,5 @@
 #include <errno.h>
+#include <stdarg.h>
 #include <stdbool.h>
 #include <stdio.h>
 #include <string.h>
@@ -9,7 +10,7 @@
 #include "core/numbers.h"
 #include "core/text.h"
 
-static const il_command *const commands[] = {&il_info_command};
+static const il_command *const commands[] = {&il_info_command, &il_scan_command};
 
 static void print_usage(FILE *file, const il_command *command) {
     fprintf(file, "usage: interlace %s %s\n", command->name, command->arguments);
@@ -22,10 +23,19 @@ static void print_overview(FILE *file) {
     fputs("       interlace COMMAND --help\n       interlace --version\n", file);
 }
 
-int il_refuse_argument(const il_command *command, const char *argument) {
-    fprintf(stderr, "interlace %s: unknown argument \"%s\"\n", command->name, argument);
+int il_refuse_usage(const il_command *command, const char *format, ...) {
+    va_list arguments;
+    va_start(arguments, format);
+    fprintf(stderr, "interlace %s: ", command->name);
+    vfprintf(stderr, format, arguments);
+    fputc('\n', stderr);
+    va_end(arguments);
     print_usage(stderr, command);
     return IL_EXIT_USAGE;
+}
+
+int il_refuse_argument(const il_command *command, const char *unknown) {
+    return il_refuse_usage(command, "unknown argument \"%s\"", unknown);
 }
 
 static bool asks_for_help(const char *argument) {

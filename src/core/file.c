@@ -5,6 +5,7 @@
 #include <stdarg.h>
 #include <stdatomic.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -42,16 +43,36 @@ il_status il_output_open(il_output *output, const char *path) {
         return cannot_write(path, ENAMETOOLONG);
 
     struct stat existing;
-    if (stat(path, &existing) == 0 && !S_ISREG(existing.st_mode)) {
-        output->draft_path[0] = '\0';
+    const bool exists = stat(path, &existing) == 0;
+    output->draft_path[0] = '\0';
+    if (exists && !S_ISREG(existing.st_mode)) {
         output->file = fopen(path, "we");
-    } else {
-        static atomic_uint drafts;
-        snprintf(output->draft_path, sizeof output->draft_path, "%s.%d-%u-%llx", output->path,
-                 (int)getpid(), atomic_fetch_add(&drafts, 1), (unsigned long long)(il_now() * 1e6));
-        output->file = fopen(output->draft_path, "wxe");
+        return output->file ? IL_OK : cannot_write(path, errno);
     }
-    return output->file ? IL_OK : cannot_write(path, errno);
+    if (exists ? access(path, W_OK) != 0 : errno != ENOENT || !*path)
+        return cannot_write(path, errno);
+
+    static atomic_uint drafts;
+    const char *slash = strrchr(output->path, '/');
+    snprintf(output->draft_path, sizeof output->draft_path, "%.*sinterlace-%d-%u-%llx.part",
+             slash ? (int)(slash + 1 - output->path) : 0, output->path, (int)getpid(),
+             atomic_fetch_add(&drafts, 1), (unsigned long long)(il_now() * 1e6));
+    output->file = fopen(output->draft_path, "wxe");
+    if (!output->file)
+        return cannot_write(path, errno);
+    if (exists)
+        fchmod(fileno(output->file), existing.st_mode & ACCESSPERMS);
+    return IL_OK;
+}
+
+il_status il_output_failure(const il_output *output, int error) {
+    return cannot_write(output->path, error);
+}
+
+void il_output_discard(il_output *output) {
+    fclose(output->file);
+    if (output->draft_path[0])
+        unlink(output->draft_path);
 }
 
 il_status il_output_commit(il_output *output) {

@@ -17,7 +17,14 @@ typedef struct il_output {
     char draft_path[PATH_MAX + 64]; /* empty for a pipe or a device, which is written directly */
 } il_output;
 
+/* A file that it is to replace must be writable, and passes its permissions on. */
 il_status il_output_open(il_output *output, const char *path);
+
+/* The error for a write to it that failed with this errno. */
+il_status il_output_failure(const il_output *output, int error);
+
+/* Closes the file and removes it. */
+void il_output_discard(il_output *output);
 
 /* Closes the file and renames it into place, or removes it if any write failed. */
 il_status il_output_commit(il_output *output);

@@ -74,6 +74,11 @@ static bool parse_gpu_name(const char *name, int *ordinal) {
     return *end == '\0' && number <= INT_MAX;
 }
 
+bool il_is_device_name(const char *name) {
+    return strcmp(name, "auto") == 0 || strcmp(name, "host") == 0 || strcmp(name, "sim") == 0 ||
+           parse_gpu_name(name, &(int){0});
+}
+
 static il_status open_gpu(int ordinal, size_t threads, il_device **device) {
     int count;
     IL_TRY(il_gpu_count(&count));

@@ -40,6 +40,9 @@ struct il_device {
 il_status il_device_create(const il_backend *backend, int ordinal, size_t threads,
                            const void *backend_options, il_device **device);
 
+/* Whether il_device_open knows the name, even if this machine lacks the device. */
+bool il_is_device_name(const char *name);
+
 /* il_device_close undoes it. */
 void il_device_retain(il_device *device);
 

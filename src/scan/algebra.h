@@ -26,8 +26,8 @@
     X(sum, word)                                                                                   \
     X(prod, word)                                                                                  \
     X(min, word)                                                                                   \
-    X(max, word) X(signed_min, word) X(signed_max, word) X(bit_and, word) X(bit_or, word)          \
-        X(bit_xor, word)
+    X(max, word)                                                                                   \
+    X(signed_min, word) X(signed_max, word) X(bit_and, word) X(bit_or, word) X(bit_xor, word)
 
 #define IL_FLOAT_ALGEBRAS(X, plain, scaled)                                                        \
     X(sum, plain) X(min, plain) X(max, plain) X(prod, scaled)

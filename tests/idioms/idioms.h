@@ -43,6 +43,17 @@ static int use_every_idiom(void) {
         il_pipeline_run(p, count) || il_pipeline_read_plan(p, &plan) || il_pipeline_destroy(p) ||
         il_copy(host, copied, negated, sizeof copied, IL_COPY_OPTIONS(.timeout_seconds = 10)))
         return 1;
+    il_scanner *scanner = NULL;
+    il_carry carry = {0, {0}};
+    il_scan_plan scan_plan = IL_EMPTY(il_scan_plan);
+    int64_t offsets[6] = {0};
+    if (il_scanner_create(host, IL_SCANNER_OPTIONS(.timeout_seconds = 10), &scanner) ||
+        il_scan(scanner, offsets, values, count, IL_I32,
+                IL_SCAN_OPTIONS(.total = offsets + count, .carry = &carry, .out_type = IL_I64,
+                                .exclusive = 1)) ||
+        il_scanner_read_plan(scanner, &scan_plan) || il_scanner_destroy(scanner) ||
+        offsets[5] != 15)
+        return 1;
     il_device_close(sim);
     il_device_close(host);
     return finished && plan.chunks == 3 && copied[4] == -5 ? 0 : 1;

@@ -47,10 +47,35 @@ TEST(timelines_of_version_1) {
     assert_string_equal(written, expected);
 }
 
+/* After the f32 sum of 1, 2, ..., 11. */
+TEST(carries_of_version_1) {
+    float values[12];
+    for (size_t i = 0; i < COUNT_OF(values); i++)
+        values[i] = (float)(i + 1);
+    il_carry saved;
+    il_carry made = {0};
+    FILE *file = fopen(FIXTURES "/carry-1.bin", "rb");
+    assert_non_null(file);
+    assert_int_equal(fread(&saved, sizeof saved, 1, file), 1);
+    fclose(file);
+
+    il_device *device;
+    il_scanner *scanner;
+    float total;
+    assert_ok(il_device_open("host", NULL, &device));
+    assert_ok(il_scanner_create(device, NULL, &scanner));
+    assert_ok(il_reduce(scanner, NULL, values, 11, IL_F32, IL_SCAN_OPTIONS(.carry = &made)));
+    assert_memory_equal(&made, &saved, sizeof made);
+    assert_ok(il_reduce(scanner, &total, values + 11, 1, IL_F32, IL_SCAN_OPTIONS(.carry = &saved)));
+    assert_true(total == 78);
+    assert_ok(il_scanner_destroy(scanner));
+    il_device_close(device);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(saved_rates_of_version_1),
         cmocka_unit_test(rates_measured_within_a_tight_budget_are_neither_saved_nor_kept),
-        cmocka_unit_test(timelines_of_version_1)};
+        cmocka_unit_test(timelines_of_version_1), cmocka_unit_test(carries_of_version_1)};
     return cmocka_run_group_tests(tests, enter_scratch, leave_scratch) != 0;
 }

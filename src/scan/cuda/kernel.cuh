@@ -23,12 +23,13 @@ template <class T, class Op, class Kept> struct tile_scan {
         strip_storage strips[warps];
         T blocks[IL_INDEX_BITS + IL_FANOUT_BITS]; /* by the bit of an index that names them */
         block_storage<T, IL_TILE_THREADS> totals;
-        uint64_t first; /* the index of the launch's first element */
         ticket drawn;
     };
 
     const il_launch &launch;
     storage &shared;
+    uint64_t first; /* the index of the launch's first element, among all that the carry has seen */
+    ticket drawn;
     thread_tree<T, packs_per_lane> own;
     block_tree<T, IL_TILE_THREADS> block;
 
@@ -38,13 +39,15 @@ template <class T, class Op, class Kept> struct tile_scan {
             return;
         load();
         /* Whatever lies past the end is combined too, but enters no result. */
-        const T total = build();
+        T total = build();
         if (warp() == warps - 1 && tile() < last_tile())
             grid().publish(total);
         const bool has_end = il_needs_end(&r) && tile() == last_tile();
         if (!r.out && !has_end)
             return;
         grid().gather(shared.blocks + tile_bits);
+        total =
+            block.build_warps(Op{}, T{}, shared.totals); /* rather than spill it while waiting */
         if (has_end && warp() == end() % tile_items >> strip_bits)
             keep_blocks_of_end();
         __syncthreads();
@@ -52,30 +55,28 @@ template <class T, class Op, class Kept> struct tile_scan {
             write_total_and_carry();
         if (!r.out)
             return;
-
         descend(grid().ends(shared.blocks + tile_bits, bits_as<T>(r.identity), total));
         __syncwarp();
-        if (r.exclusive && shared.first == 0 && tile() == 0 && threadIdx.x == 0)
+        if (r.exclusive && first == 0 && tile() == 0 && threadIdx.x == 0)
             own_strip().items()[0] = convert<Kept>(bits_as<T>(r.empty));
         __syncwarp();
         own_strip().store(r);
     }
 
-    /* Each step works these out anew from shared memory. Kept in registers, they would spill. */
     IL_DEVICE_INLINE uint64_t end() const {
-        return shared.first + launch.request.count;
+        return first + launch.request.count;
     }
     IL_DEVICE_INLINE uint64_t tile() const {
-        return (shared.first >> tile_bits) + shared.drawn.index;
+        return (first >> tile_bits) + drawn.index;
     }
     IL_DEVICE_INLINE uint64_t last_tile() const {
         return (end() - !il_needs_end(&launch.request)) >> tile_bits;
     }
     IL_DEVICE_INLINE int64_t origin() const {
-        return static_cast<int64_t>((tile() << tile_bits) - shared.first);
+        return static_cast<int64_t>((tile() << tile_bits) - first);
     }
     IL_DEVICE_INLINE grid_tree<T, Op, tile_bits> grid() const {
-        return {launch, shared.first >> tile_bits, tile(), shared.drawn.tag};
+        return {launch, first >> tile_bits, tile(), drawn.tag};
     }
     IL_DEVICE_INLINE strip<Kept> own_strip() const {
         return {shared.strips[warp()], origin() + (warp() << strip_bits), launch.request.count};
@@ -85,17 +86,18 @@ template <class T, class Op, class Kept> struct tile_scan {
     }
 
     IL_DEVICE_INLINE void load() const {
-        prefetch_tile(launch.request, origin() + int64_t{launch.tiles_ahead} * tile_items,
-                      tile_items);
-        grid().prefetch_leaf(shared.drawn.index + launch.tiles_ahead);
-        own_strip().load(launch);
+        own_strip().load(launch, [&] {
+            prefetch_tile(launch.request, origin() + int64_t{launch.tiles_ahead} * tile_items,
+                          tile_items);
+            grid().prefetch_leaf(drawn.index + launch.tiles_ahead);
+        });
         __syncwarp();
         if constexpr (std::is_same_v<T, Kept>) {
             const strip<Kept> mine = own_strip();
 #pragma unroll 1
             for (unsigned at = detail::lane(); at < mine.begin; at += warp_lanes)
-                mine.items()[at] = carried_item<T>(launch.request, shared.first + mine.origin + at,
-                                                   shared.first, 0);
+                mine.items()[at] =
+                    carried_item<T>(launch.request, first + mine.origin + at, first, 0);
             __syncwarp();
         }
     }
@@ -208,6 +210,8 @@ __global__ void __launch_bounds__(IL_TILE_THREADS, blocks_per_sm)
     using scan = tile_scan<T, Op, Kept>;
     __shared__ typename scan::storage shared;
     __builtin_assume(threadIdx.y == 0 && threadIdx.z == 0);
+    if (launch.hopper && detail::lane() == 1)
+        ptx::prepare_bulk_load(&shared.strips[scan::warp()].barrier);
     ptx::await_earlier_kernel();
 
     const il_request &r = launch.request;
@@ -216,18 +220,16 @@ __global__ void __launch_bounds__(IL_TILE_THREADS, blocks_per_sm)
         report(launch, IL_FAULT_CARRY);
         return;
     }
-    if (threadIdx.x == 0) {
-        shared.first = first;
+    if (threadIdx.x == 0)
         shared.drawn = gridDim.x > 1 ? ticket::draw(launch) : ticket{};
-    }
     __syncthreads();
     if (shared.drawn.index >= gridDim.x) {
         abandon(launch);
         return;
     }
-    scan{launch, shared, {}, {}}.run();
+    scan{launch, shared, first, shared.drawn, {}, {}}.run();
     if (r.carry || shared.drawn.tag == ticket::last_tag)
-        finish_launch(launch, shared.first + r.count, shared.drawn.tag);
+        finish_launch(launch, first + r.count, shared.drawn.tag);
 }
 
 template <class T, class Op, class Kept = T> const void *kernel_address() {

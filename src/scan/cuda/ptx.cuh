@@ -39,17 +39,20 @@ IL_DEVICE_INLINE unsigned shared_address(const void *pointer) {
     return static_cast<unsigned>(__cvta_generic_to_shared(pointer));
 }
 
-/* One thread has the SM's copy engine fill shared memory. The barrier serves this copy alone. */
+/* A barrier serves one copy. Its fence would wait for any prefetch or load already under way. */
+IL_DEVICE_INLINE void prepare_bulk_load([[maybe_unused]] uint64_t *barrier) {
+    IL_HOPPER_ASM("mbarrier.init.shared.b64 [%0], 1;\n"
+                  "fence.proxy.async.shared::cta;" ::"r"(shared_address(barrier)) : "memory");
+}
+
+/* One thread has the SM's copy engine fill shared memory. */
 IL_DEVICE_INLINE void start_bulk_load([[maybe_unused]] void *to, [[maybe_unused]] const void *from,
                                       [[maybe_unused]] unsigned bytes,
                                       [[maybe_unused]] uint64_t *barrier) {
-    IL_HOPPER_ASM(
-        "mbarrier.init.shared.b64 [%3], 1;\n"
-        "fence.proxy.async.shared::cta;\n"
-        "mbarrier.arrive.expect_tx.shared.b64 _, [%3], %2;\n"
-        "cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1], %2, [%3];" ::
-            "r"(shared_address(to)),
-        "l"(from), "r"(bytes), "r"(shared_address(barrier)) : "memory");
+    IL_HOPPER_ASM("mbarrier.arrive.expect_tx.shared.b64 _, [%3], %2;\n"
+                  "cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes "
+                  "[%0], [%1], %2, [%3];" ::"r"(shared_address(to)),
+                  "l"(from), "r"(bytes), "r"(shared_address(barrier)) : "memory");
 }
 
 IL_DEVICE_INLINE void await_bulk_load([[maybe_unused]] uint64_t *barrier) {

@@ -3,6 +3,8 @@
 #ifndef IL_SCAN_CUDA_STRIP_CUH
 #define IL_SCAN_CUDA_STRIP_CUH
 
+#include <cuda_pipeline_primitives.h>
+
 #include "scan/cuda/algebra.cuh"
 #include "scan/cuda/launch.h"
 #include "scan/cuda/ptx.cuh"
@@ -35,19 +37,22 @@ class byte_mover {
         : byte_mover(const_cast<char *>(static_cast<const char *>(array)) + place * element_bytes,
                      count * static_cast<unsigned>(element_bytes)) {}
 
-    IL_DEVICE_INLINE void fetch(strip_storage &shared, bool bulk) const {
+    IL_DEVICE_INLINE void start_fetch(strip_storage &shared, bool bulk) const {
         uint4 *to = shared.packs + first_pack();
         const uint4 *from = reinterpret_cast<const uint4 *>(aligned) + first_pack();
         if (!bulk) {
-            /* A load waits long in a busy GPU's queues, so all of them are under way at once. */
-            uint4 loaded[packs_per_lane] = {};
-            each_pack([&](unsigned row, unsigned i) { loaded[row] = __ldcg(from + i); });
-            each_pack([&](unsigned row, unsigned i) { to[i] = loaded[row]; });
+            each_pack([&](unsigned i) { __pipeline_memcpy_async(to + i, from + i, pack_bytes); });
+            __pipeline_commit();
         } else if (whole_packs() > 0 && detail::lane() == 0) {
             ptx::start_bulk_load(to, from, whole_packs() * pack_bytes, &shared.barrier);
         }
+    }
+
+    IL_DEVICE_INLINE void finish_fetch(strip_storage &shared, bool bulk) const {
         each_stray_byte(
             [&](unsigned at) { reinterpret_cast<char *>(shared.packs)[at] = aligned[at]; });
+        if (!bulk)
+            __pipeline_wait_prior(0);
         __syncwarp();
         if (bulk && whole_packs() > 0)
             ptx::await_bulk_load(&shared.barrier);
@@ -58,7 +63,7 @@ class byte_mover {
     IL_DEVICE_INLINE void flush(const strip_storage &shared) const {
         const uint4 *from = shared.packs + first_pack();
         uint4 *to = reinterpret_cast<uint4 *>(aligned) + first_pack();
-        each_pack([&](unsigned /*row*/, unsigned i) { __stcs(to + i, from[i]); });
+        each_pack([&](unsigned i) { __stcs(to + i, from[i]); });
         each_stray_byte(
             [&](unsigned at) { aligned[at] = reinterpret_cast<const char *>(shared.packs)[at]; });
     }
@@ -82,7 +87,7 @@ class byte_mover {
 #pragma unroll
         for (unsigned row = 0; row < packs_per_lane; row++) {
             if (const unsigned i = row * warp_lanes + detail::lane(); i < whole_packs())
-                move(row, i);
+                move(i);
         }
     }
 
@@ -116,13 +121,17 @@ template <class Kept> struct strip {
         return reinterpret_cast<pack<Kept> *>(shared.packs);
     }
 
-    /* The warp must synchronise after this, and before `store`. */
-    IL_DEVICE_INLINE void load(const il_launch &launch) const {
+    /* Does something else while the bytes are on their way. The warp must synchronise after this,
+     * and before `store`. */
+    template <class Task>
+    IL_DEVICE_INLINE void load(const il_launch &launch, Task meanwhile) const {
         const il_request &r = launch.request;
         const byte_mover bytes(r.in, place(r), count, r.in_bytes);
         if (count == 0)
             return;
-        bytes.fetch(shared, launch.hopper);
+        bytes.start_fetch(shared, launch.hopper);
+        meanwhile();
+        bytes.finish_fetch(shared, launch.hopper);
         if (!lies_as_kept(bytes.skew, r.in_bytes))
             with_input_type<Kept>(r.type, [&](auto element) {
                 rearrange(items() + begin, staged<decltype(element)>(bytes.skew));
@@ -205,7 +214,7 @@ template <class Kept> struct strip {
 };
 
 /* Every tile waits for the slowest load among those before it. A load from L2 is quick and even, so
- * each block asks for a later block's tile before it does anything else. */
+ * each block prefetches a later block's tile. */
 IL_DEVICE_INLINE void prefetch_tile(const il_request &r, int64_t element, unsigned count) {
     constexpr unsigned line_bytes = 128;
     if (element < 0 || static_cast<size_t>(element) + count > r.count)

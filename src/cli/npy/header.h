@@ -1,0 +1,35 @@
+/* The headers of NumPy's .npy files, versions 1 to 3. */
+#ifndef IL_CLI_NPY_HEADER_H
+#define IL_CLI_NPY_HEADER_H
+
+#include <stdbool.h>
+
+#include <interlace/scan.h>
+
+enum {
+    IL_NPY_MOST_AXES = 64,
+    IL_NPY_MOST_HEADER_BYTES = 1 << 17, /* only records, which cannot be scanned, need more */
+    IL_NPY_WRITTEN_HEADER_BYTES = 128
+};
+
+typedef struct il_npy_header {
+    il_type type;
+    bool swapped; /* the byte order is not this machine's */
+    bool fortran_order;
+    size_t axes;
+    size_t shape[IL_NPY_MOST_AXES];
+    size_t count;
+    size_t data_offset;
+} il_npy_header;
+
+/* `start` has the file's first IL_NPY_MOST_HEADER_BYTES, or all of it. On success the file is long
+ * enough for its elements. */
+il_status il_npy_parse_header(const char *start, size_t file_bytes, il_npy_header *header);
+
+/* Of a flat array in this machine's byte order. */
+void il_npy_format_header(char text[IL_NPY_WRITTEN_HEADER_BYTES], il_type type, size_t count);
+
+/* NumPy's codes and names, such as "f4" and "float32". IL_DEFAULT_TYPE for any other. */
+il_type il_npy_type_named(const char *name);
+
+#endif

@@ -1,0 +1,108 @@
+#include "cli/npy/writer.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <signal.h>
+#include <stdatomic.h>
+#include <unistd.h>
+
+#include "cli/npy/header.h"
+#include "core/numbers.h"
+#include "core/text.h"
+
+static const int fatal_signals[] = {SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGPIPE, SIGXCPU};
+
+static const char *_Atomic draft_path;
+
+static void remove_draft_and_die(int number) {
+    const char *path = draft_path;
+    if (path)
+        unlink(path);
+    signal(number, SIG_DFL);
+    raise(number);
+}
+
+/* Signals wait until the handler knows the draft's name. Those that were ignored stay so. */
+static il_status open_guarded(il_output *output, const char *path) {
+    sigset_t fatal;
+    sigset_t previous;
+    sigemptyset(&fatal);
+    for (size_t i = 0; i < IL_COUNT_OF(fatal_signals); i++) {
+        struct sigaction current;
+        sigaction(fatal_signals[i], NULL, &current);
+        if (current.sa_handler != SIG_IGN)
+            sigaction(fatal_signals[i], &(struct sigaction){.sa_handler = remove_draft_and_die},
+                      NULL);
+        sigaddset(&fatal, fatal_signals[i]);
+    }
+    signal(SIGXFSZ, SIG_IGN); /* a limit on file sizes is then an error like a full disk */
+
+    /* Opening a named pipe can wait for ever, and makes no draft. */
+    struct stat existing;
+    if (stat(path, &existing) == 0 && !S_ISREG(existing.st_mode))
+        sigemptyset(&fatal);
+    pthread_sigmask(SIG_BLOCK, &fatal, &previous);
+    const il_status status = il_output_open(output, path);
+    draft_path = status == IL_OK ? output->draft_path : NULL;
+    pthread_sigmask(SIG_SETMASK, &previous, NULL);
+    return status;
+}
+
+static il_status write_bytes(il_npy_writer *writer, const void *bytes, size_t count) {
+    return fwrite(bytes, 1, count, writer->output.file) == count
+               ? IL_OK
+               : il_output_failure(&writer->output, errno);
+}
+
+static il_status start_file(il_npy_writer *writer, il_type type, size_t count, bool in_order) {
+    const int file = fileno(writer->output.file);
+    if (!in_order && lseek(file, 0, SEEK_CUR) < 0)
+        return IL_FAIL(IL_ERR_ARGUMENT,
+                       "cannot write %s: a reverse scan of an array larger than --memory needs a "
+                       "file, and not a pipe",
+                       writer->output.path);
+
+    const size_t bytes = IL_NPY_WRITTEN_HEADER_BYTES + count * writer->element_bytes;
+    if (writer->output.draft_path[0] && fallocate(file, 0, 0, (off_t)bytes) != 0 &&
+        (errno == ENOSPC || errno == EDQUOT || errno == EFBIG)) {
+        const il_status status = il_output_failure(&writer->output, errno);
+        return IL_FAIL(status, "%s; it needs %s", il_last_error(), il_bytes_text(bytes).text);
+    }
+    char header[IL_NPY_WRITTEN_HEADER_BYTES];
+    il_npy_format_header(header, type, count);
+    return write_bytes(writer, header, sizeof header);
+}
+
+il_status il_npy_begin(il_npy_writer *writer, const char *path, il_type type, size_t count,
+                       bool in_order, const struct stat *input) {
+    struct stat existing;
+    writer->replaces_input = stat(path, &existing) == 0 && existing.st_dev == input->st_dev &&
+                             existing.st_ino == input->st_ino;
+    writer->element_bytes = il_type_bytes(type);
+    writer->next = 0;
+    IL_TRY(open_guarded(&writer->output, path));
+    const il_status status = start_file(writer, type, count, in_order);
+    return status == IL_OK ? IL_OK : il_npy_end(writer, status);
+}
+
+il_status il_npy_write(il_npy_writer *writer, const void *elements, size_t first, size_t count) {
+    const size_t offset = IL_NPY_WRITTEN_HEADER_BYTES + first * writer->element_bytes;
+    if (first != writer->next && fseeko(writer->output.file, (off_t)offset, SEEK_SET) != 0)
+        return il_output_failure(&writer->output, errno);
+    writer->next = first + count;
+    return write_bytes(writer, elements, count * writer->element_bytes);
+}
+
+il_status il_npy_end(il_npy_writer *writer, il_status status) {
+    FILE *file = writer->output.file;
+    /* After a power cut there must be either the input or the output. */
+    if (status == IL_OK && writer->replaces_input &&
+        (fflush(file) != 0 || fsync(fileno(file)) != 0))
+        status = il_output_failure(&writer->output, errno);
+    if (status == IL_OK)
+        status = il_output_commit(&writer->output);
+    else
+        il_output_discard(&writer->output);
+    draft_path = NULL;
+    return status;
+}

@@ -1,0 +1,143 @@
+/* interlace scan: its arguments. */
+#include <ctype.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+
+#include "cli/commands.h"
+#include "cli/npy/header.h"
+#include "cli/scan_file.h"
+#include "core/numbers.h"
+#include "core/threads.h"
+#include "device/device.h"
+#include "scan/types.h"
+
+static const size_t DEFAULT_MEMORY_BYTES = 512 * IL_MIB;
+
+static bool read_op(const char *text, il_file_scan *wanted) {
+    for (wanted->op = 0; (size_t)wanted->op < IL_OP_COUNT; wanted->op++) {
+        if (strcmp(text, il_op_names[wanted->op]) == 0)
+            return true;
+    }
+    return false;
+}
+
+/* Our names count bits and NumPy's codes count bytes, so "i8" and "u8" could be either. */
+static bool read_dtype(const char *text, il_file_scan *wanted) {
+    wanted->out_type = il_npy_type_named(text);
+    for (il_type type = IL_BOOL; (size_t)type < IL_TYPE_COUNT; type++) {
+        if (strcmp(text, il_types[type].name) == 0)
+            wanted->out_type =
+                wanted->out_type && wanted->out_type != type ? IL_DEFAULT_TYPE : type;
+    }
+    return wanted->out_type != IL_DEFAULT_TYPE && wanted->out_type != IL_BF16;
+}
+
+static bool read_device(const char *text, il_file_scan *wanted) {
+    wanted->device = text;
+    return il_is_device_name(text);
+}
+
+static bool read_threads(const char *text, il_file_scan *wanted) {
+    char *end;
+    wanted->threads = strtoul(text, &end, 10);
+    return isdigit((unsigned char)*text) && !*end && wanted->threads >= 1 &&
+           wanted->threads <= IL_MAX_THREADS;
+}
+
+static bool read_memory(const char *text, il_file_scan *wanted) {
+    static const char prefixes[] = "KMGT";
+    char *unit;
+    double bytes = strtod(text, &unit);
+    const char *prefix = *unit ? strchr(prefixes, toupper((unsigned char)*unit)) : NULL;
+    if (prefix) {
+        bytes *= (double)(IL_KIB << 10 * (prefix - prefixes));
+        unit += strcasecmp(unit + 1, "iB") == 0 ? 2 : 1;
+    }
+    if (!isdigit((unsigned char)*text) || (*unit && strcasecmp(unit, "B") != 0) ||
+        bytes < IL_LEAST_MEMORY_BYTES)
+        return false;
+    wanted->memory_bytes = (size_t)il_fmin(bytes, 0x1p62);
+    return true;
+}
+
+typedef struct option {
+    const char *name;
+    bool (*read)(const char *text, il_file_scan *wanted);
+    const char *takes;
+} option;
+
+static const option options[] = {
+    {"--op", read_op, "sum, prod, min, max, and, or or xor"},
+    {"--dtype", read_dtype, "bool, int8 to int64, uint8 to uint64, float16, float32 or float64"},
+    {"--device", read_device, "auto, cuda, cuda:N, host or sim"},
+    {"--threads", read_threads, "a number from 1 to 1024"},
+    {"--memory", read_memory, "a size of 64K or more, such as 500M or 2G"}};
+
+/* Reads "--name value" or "--name=value", and moves past it. Returns an exit status. */
+static int read_option(char **arguments, int count, int *at, il_file_scan *wanted) {
+    const char *argument = arguments[*at];
+    const size_t length = strcspn(argument, "=");
+    for (const option *o = options; o < options + IL_COUNT_OF(options); o++) {
+        if (strlen(o->name) != length || strncmp(argument, o->name, length) != 0)
+            continue;
+        if (!argument[length] && *at + 1 == count)
+            return il_refuse_usage(&il_scan_command, "%s needs %s", o->name, o->takes);
+        const char *text = argument[length] ? argument + length + 1 : arguments[++*at];
+        return o->read(text, wanted) ? 0
+                                     : il_refuse_usage(&il_scan_command, "%s takes %s, not \"%s\"",
+                                                       o->name, o->takes, text);
+    }
+    return il_refuse_argument(&il_scan_command, argument);
+}
+
+static int read_arguments(int count, char **arguments, il_file_scan *wanted) {
+    bool only_paths = false;
+    int status = 0;
+    for (int i = 0; i < count && status == 0; i++) {
+        const char *argument = arguments[i];
+        const bool is_path = only_paths || argument[0] != '-';
+        if (is_path && wanted->out_path)
+            status = il_refuse_usage(&il_scan_command, "\"%s\" is a third file", argument);
+        else if (is_path)
+            *(wanted->in_path ? &wanted->out_path : &wanted->in_path) = argument;
+        else if (strcmp(argument, "--") == 0)
+            only_paths = true;
+        else if (strcmp(argument, "--exclusive") == 0)
+            wanted->exclusive = true;
+        else if (strcmp(argument, "--reverse") == 0)
+            wanted->reverse = true;
+        else
+            status = read_option(arguments, count, &i, wanted);
+    }
+    if (status == 0 && !wanted->out_path)
+        return il_refuse_usage(&il_scan_command, "it needs a file to read and a file to write");
+    return status;
+}
+
+static int run_scan(int count, char **arguments) {
+    il_file_scan wanted = {.device = "auto", .memory_bytes = DEFAULT_MEMORY_BYTES};
+    const int status = read_arguments(count, arguments, &wanted);
+    if (status != 0 || il_scan_file(&wanted) == IL_OK)
+        return status;
+    fprintf(stderr, "interlace scan: %s\n", il_last_error());
+    return IL_EXIT_FAILURE;
+}
+
+const il_command il_scan_command = {
+    .name = "scan",
+    .arguments = "IN.npy OUT.npy [--op OP] [--exclusive] [--reverse] [--dtype T]\n"
+                 "                      [--device D] [--threads N] [--memory SIZE]",
+    .help = "Writes the running sums of an array, flattened in C order, as numpy.cumsum does. The "
+            "bits\n"
+            "are the same on every device. OUT appears whole or not at all, and may be IN.\n\n"
+            "  --op OP        sum (the default), prod, min, max, and, or, xor\n"
+            "  --exclusive    leave each element out of its own result\n"
+            "  --reverse      go from the last element to the first\n"
+            "  --dtype T      convert to this type first, such as int32 or float64; by default\n"
+            "                 integers and bool widen to 64 bits, and floats stay as they are\n"
+            "  --device D     auto (the default), cuda, cuda:N, host or sim\n"
+            "  --threads N    CPU threads to use; default: all\n"
+            "  --memory SIZE  most memory for data, such as 64M or 2G; default: 512M\n",
+    .run = run_scan};

@@ -1,0 +1,25 @@
+/* The work of `interlace scan`: from one .npy file to another, within a bound on memory. */
+#ifndef IL_CLI_SCAN_FILE_H
+#define IL_CLI_SCAN_FILE_H
+
+#include <stdbool.h>
+
+#include <interlace/scan.h>
+
+enum { IL_LEAST_MEMORY_BYTES = 64 << 10 };
+
+typedef struct il_file_scan {
+    const char *in_path;
+    const char *out_path;
+    const char *device;
+    size_t threads;
+    size_t memory_bytes;
+    il_type out_type; /* default: as numpy.cumsum has it */
+    il_op op;
+    bool exclusive;
+    bool reverse;
+} il_file_scan;
+
+il_status il_scan_file(const il_file_scan *wanted);
+
+#endif

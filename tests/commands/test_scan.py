@@ -1,0 +1,337 @@
+"""interlace scan, against NumPy."""
+
+import importlib.util
+import io
+import os
+import pickle
+import pty
+import resource
+import signal
+import subprocess
+import time
+from pathlib import Path
+
+import numpy as np
+import pytest
+from conftest import BIN
+
+TYPES = ["?", "i1", "u1", "i2", "u2", "i4", "u4", "i8", "u8", "f2", "f4", "f8"]
+UFUNCS = {
+    "sum": np.add,
+    "prod": np.multiply,
+    "min": np.minimum,
+    "max": np.maximum,
+    "and": np.bitwise_and,
+    "or": np.bitwise_or,
+    "xor": np.bitwise_xor,
+}
+
+
+def sums_in_order(values):
+    """Each prefix adds the aligned blocks that the bits of its length name, largest first."""
+    levels = [values.astype(np.promote_types(values.dtype, np.float32))]
+    while len(levels[-1]) > 1:
+        below = levels[-1]
+        levels.append(below[:-1:2] + below[1::2])
+    lengths = np.arange(1, len(values) + 1)
+    sums = np.full(len(values), -0.0, levels[0].dtype)
+    for bit in reversed(range(len(levels))):
+        named = (lengths >> bit) % 2 == 1
+        sums[named] += levels[bit][(lengths[named] >> bit) - 1]
+    return sums.astype(values.dtype)
+
+
+def cumsum(values):
+    flat = values.ravel().astype(values.dtype.newbyteorder("="))
+    return sums_in_order(flat) if flat.dtype.kind == "f" else np.cumsum(flat)
+
+
+def draw(dtype, shape):
+    generator = np.random.default_rng(1)
+    if np.dtype(dtype).kind == "f":
+        return generator.normal(size=shape).astype(dtype)
+    if np.dtype(dtype).kind == "b":
+        return generator.random(shape) < 0.5
+    return generator.integers(-(2**63), 2**63, shape).astype(dtype)
+
+
+def npy_bytes(values, **options):
+    file = io.BytesIO()
+    np.lib.format.write_array(file, values, **options)
+    return file.getvalue()
+
+
+def assert_same(found, expected):
+    assert (found.dtype, found.shape) == (expected.dtype, expected.shape)
+    assert found.tobytes() == expected.tobytes()
+
+
+@pytest.fixture(autouse=True)
+def _in_scratch(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture
+def scan(run):
+    def scan(values, *arguments, **options):
+        Path("in.npy").write_bytes(npy_bytes(values, **options))
+        result = run("interlace", "scan", "in.npy", "out.npy", *arguments)
+        assert (result.returncode, result.stdout, result.stderr) == (0, "", "")
+        return np.load("out.npy")
+
+    return scan
+
+
+@pytest.mark.parametrize("dtype", TYPES)
+@pytest.mark.parametrize("order", "<>")
+def test_results_and_their_types_are_those_of_cumsum(scan, dtype, order):
+    values = draw(order + dtype, (30, 7, 11))
+    found = scan(values)
+    assert found.dtype == np.cumsum(values).dtype
+    assert_same(found, cumsum(values))
+
+
+def test_every_device_gives_the_same_bits_in_pieces(scan, device):
+    values = draw("f4", 100003)
+    pieces = ["--device", device, "--memory", "256K", "--threads=3"]
+    assert_same(scan(values, *pieces), cumsum(values))
+    backward = np.append(cumsum(values[::-1])[-2::-1], np.float32(0))
+    assert_same(scan(values, *pieces, "--reverse", "--exclusive"), backward)
+
+
+@pytest.mark.parametrize("dtype", ["f2", "f4", "f8"])
+def test_sums_equal_the_shared_definition(scan, device, dtype):
+    if "INTERLACE_CORPUS" not in os.environ:
+        pytest.skip("INTERLACE_CORPUS is not set")
+    path = Path(os.environ["INTERLACE_CORPUS"], "scan_order.py")
+    spec = importlib.util.spec_from_file_location("scan_order", path)
+    definition = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(definition)
+    values = draw(dtype, 2**22 + 2**13 + 1)
+    assert_same(scan(values, "--device", device), definition.inclusive_sum(values))
+
+
+@pytest.mark.parametrize("op", UFUNCS)
+def test_operators(scan, op):
+    values = draw("i2", 20000) | 1
+    expected = UFUNCS[op].accumulate(values, dtype=np.int64)
+    assert_same(scan(values, "--op", op, "--memory", "64KiB"), expected)
+
+
+@pytest.mark.parametrize("source", TYPES)
+def test_dtype_converts_as_numpy_does(scan, source):
+    values = draw(source, 300)
+    if values.dtype.kind == "f":
+        values = abs(values) * values.dtype.type(20)
+    for target in map(np.dtype, TYPES):
+        with np.errstate(over="ignore", invalid="ignore"):
+            cast = values.astype(target)
+            expected = cumsum(cast) if target.kind == "f" else np.cumsum(cast, dtype=target)
+        found = scan(values, "--dtype", target.name)
+        assert found.dtype == target
+        np.testing.assert_array_equal(found, expected)
+
+
+def test_narrowing_to_float16_rounds_once(scan):
+    values = np.array([1 + 2**-11 + 2**-40, 1 + 3 * 2**-11 - 2**-40])
+    assert_same(scan(values, "--dtype", "f16", "--op", "max"), np.full(2, 1 + 2**-10, "f2"))
+
+
+@pytest.mark.parametrize("version", [(1, 0), (2, 0), (3, 0)])
+@pytest.mark.parametrize("shape", [(), (0,), (3, 0, 2), (1,), (1, 5, 1), (1,) * 31 + (2,)])
+def test_header_versions_and_odd_shapes(scan, version, shape):
+    values = np.array(draw("i4", shape), order="F")
+    assert_same(scan(values, version=version), np.cumsum(values))
+
+
+@pytest.mark.parametrize(
+    "shape", [(300, 200), (2, 30000), (30000, 2), (7, 1, 90, 110), (3, 2, 9000), (600, 4000)]
+)
+@pytest.mark.parametrize("dtype", [">i8", "u1", "f4"])
+def test_fortran_order_is_flattened_in_c_order(scan, shape, dtype):
+    values = np.asfortranarray(draw(dtype, shape))
+    assert_same(scan(values), cumsum(values))
+    backward = cumsum(values.ravel()[::-1])[::-1]
+    assert_same(scan(values, "--memory", "64K", "--reverse"), backward)
+
+
+def test_headers_of_python_2_and_data_after_the_array(run):
+    text = b"{'shape': (2L, 2L), 'fortran_order': False, 'descr': '<i2'}\n"
+    data = np.arange(9, dtype="<i2").tobytes()
+    Path("in.npy").write_bytes(b"\x93NUMPY\x01\x00" + bytes([len(text), 0]) + text + data)
+    assert run("interlace", "scan", "in.npy", "out.npy").returncode == 0
+    assert Path("out.npy").read_bytes() == npy_bytes(np.array([0, 1, 3, 6]))
+
+
+def archive():
+    file = io.BytesIO()
+    np.savez(file, np.arange(3))
+    return file.getvalue()
+
+
+GOOD = npy_bytes(np.arange(100.0))
+BAD_FILES = {
+    "is empty": b"",
+    "not a .npy file": b"1,2,3\n",
+    "zip archive": archive(),
+    "is a pickle": pickle.dumps(np.arange(3)),
+    "pickled Python objects": npy_bytes(np.array([1, None])),
+    "complex": npy_bytes(np.zeros(2, complex)),
+    "strings": npy_bytes(np.array(["a"])),
+    "records": npy_bytes(np.zeros(2, "i4,f4")),
+    "dates": npy_bytes(np.zeros(2, "M8[s]")),
+    "inside its header": GOOD[:60],
+    "claims 800 bytes of data, but it holds 799": GOOD[:-1],
+    "claims 800000000000000 bytes": GOOD.replace(
+        b"(100,), }" + b" " * 12, b"(100000000000000,), }"
+    ),
+    "more elements than any": GOOD.replace(b"(100,), }" + b" " * 17, b"(4294967296,4294967296), }"),
+    "version 4.0": GOOD.replace(b"NUMPY\x01", b"NUMPY\x04"),
+    "expected the length of an axis": GOOD.replace(b"(100,)", b"(-10,)"),
+    "has a key 'shapf'": GOOD.replace(b"shape", b"shapf"),
+}
+
+
+def assert_failed(result, text, *files_left):
+    assert (result.returncode, result.stdout) == (1, "")
+    assert text in result.stderr
+    assert sorted(os.listdir()) == sorted(files_left)
+
+
+@pytest.mark.parametrize("cause", BAD_FILES)
+def test_a_bad_file_is_refused_with_the_cause(run, cause):
+    Path("in.npy").write_bytes(BAD_FILES[cause])
+    Path("out.npy").write_text("kept")
+    assert_failed(run("interlace", "scan", "in.npy", "out.npy"), cause, "in.npy", "out.npy")
+    assert Path("out.npy").read_text() == "kept"
+
+
+@pytest.mark.parametrize(
+    ("arguments", "text"),
+    [
+        (["missing.npy", "out.npy"], "cannot read missing.npy: No such file"),
+        ([".", "out.npy"], "is a directory"),
+        (["in.npy", "missing/out.npy"], "cannot write missing/out.npy"),
+        (["in.npy", "."], "Is a directory"),
+        (["in.npy", ""], "No such file"),
+        (["in.npy", "/dev/full"], "No space left"),
+        (["in.npy", "out.npy", "--op", "xor"], "f64 has no `xor`"),
+        (["in.npy", "out.npy", "--dtype", "int8"], "element 2 of in.npy is NaN or out of range"),
+        (["in.npy", "out.npy", "--device", "cuda:99"], "GPU"),
+    ],
+)
+def test_failures(run, arguments, text):
+    np.save("in.npy", [-128.9, 127.9, 128])
+    assert_failed(run("interlace", "scan", *arguments), text, "in.npy")
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        "a",
+        "a b c",
+        "a b --op",
+        "a b --op mean",
+        "a b --dtype i8",
+        "a b --dtype bf16",
+        "a b --device gpu",
+        "a b --threads 0",
+        "a b --threads -1",
+        "a b --memory 1K",
+        "a b --memory 2X",
+        "a b --memory nan",
+        "a b --fast",
+    ],
+)
+def test_wrong_usage(run, arguments):
+    result = run("interlace", "scan", *arguments.split())
+    assert (result.returncode, result.stdout) == (2, "")
+    assert "usage: interlace scan" in result.stderr
+
+
+def test_the_output_may_be_the_input_and_keeps_its_permissions(run):
+    values = draw("i2", 50000)
+    name = "n" * 251 + ".npy"
+    np.save(name, values)
+    os.chmod(name, 0o600)
+    os.symlink(name, "link.npy")
+    assert run("interlace", "scan", name, "link.npy", "--memory", "64K").returncode == 0
+    assert_same(np.load(name), np.cumsum(values))
+    assert os.stat(name).st_mode & 0o777 == 0o600
+    assert os.path.islink("link.npy")
+
+
+def test_a_pipe_takes_the_output_unless_it_would_come_backward():
+    values = draw("i8", 50000)
+    np.save("in.npy", values)
+    command = [BIN / "interlace", "scan", "in.npy", "/dev/stdout", "--memory", "64K"]
+    assert subprocess.check_output(command) == npy_bytes(np.cumsum(values))
+    result = subprocess.run([*command, "--reverse"], capture_output=True, text=True, check=False)
+    assert_failed(result, "not a pipe", "in.npy")
+
+
+@pytest.mark.parametrize("output", ["out.npy", "in.npy"])
+def test_running_out_of_space_leaves_nothing_and_spares_the_input(run, output):
+    contents = npy_bytes(draw("i1", 100000))
+    Path("in.npy").write_bytes(contents)
+
+    def limit():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (200000, 200000))
+
+    result = run("interlace", "scan", "in.npy", output, preexec_fn=limit)
+    assert_failed(result, "it needs 781.4 KiB", "in.npy")
+    assert Path("in.npy").read_bytes() == contents
+
+
+def sparse_file(count):
+    array = np.lib.format.open_memmap("in.npy", "w+", np.float32, (count,))
+    array[0] = array[-1] = 1
+    array.flush()
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+@pytest.mark.parametrize("output", ["out.npy", "in.npy"])
+def test_a_signal_leaves_nothing_and_spares_the_input(number, output):
+    sparse_file(2**26)
+    before = os.stat("in.npy")
+    command = [BIN / "interlace", "scan", "in.npy", output, "--memory", "64K", "--device", "sim"]
+    with subprocess.Popen(
+        command, preexec_fn=lambda: signal.signal(number, signal.SIG_DFL)
+    ) as process:
+        while len(os.listdir()) == 1 and process.poll() is None:
+            time.sleep(0.001)
+        process.send_signal(number)
+    assert process.returncode == -number
+    assert os.listdir() == ["in.npy"]
+    after = os.stat("in.npy")
+    assert (after.st_ino, after.st_mtime_ns) == (before.st_ino, before.st_mtime_ns)
+
+
+def peak_kib_while_scanning(count):
+    sparse_file(count)
+    command = [BIN / "interlace", "scan", "in.npy", "/dev/stdout", "--memory", "2M"]
+    with subprocess.Popen([*command, "--device", "host"], stdout=subprocess.PIPE) as process:
+        for _ in range(count * 4 // 2**20 - 1):
+            process.stdout.read(2**20)
+        status = Path(f"/proc/{process.pid}/status").read_text()
+        assert process.stdout.read()[-8:] == np.array([1, 2], "f4").tobytes()
+    return int(status.split("VmHWM:")[1].split()[0])
+
+
+def test_memory_does_not_grow_with_the_file():
+    assert peak_kib_while_scanning(2**25) < peak_kib_while_scanning(2**21) + 4096
+
+
+def test_a_terminal_shows_progress_and_is_left_clean():
+    np.save("in.npy", draw("f4", 100000))
+    reader, terminal = pty.openpty()
+    command = [BIN / "interlace", "scan", "in.npy", "out.npy", "--memory", "64K"]
+    subprocess.run(command, stderr=terminal, check=True)
+    os.write(terminal, b"!")
+    shown = b""
+    while not shown.endswith(b"!"):
+        shown += os.read(reader, 4096)
+    os.close(reader)
+    os.close(terminal)
+    assert b"% of 390.6 KiB" in shown
+    assert shown.endswith(b"\r\x1b[K!")
