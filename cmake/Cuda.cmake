@@ -22,7 +22,7 @@ if(NOT CMAKE_CUDA_COMPILER)
   return()
 endif()
 
-# The library's own kernels are few: code for Hopper, and PTX that any other GPU compiles. Inside
+# Code for Hopper, and PTX that any other GPU compiles at its first use. Inside
 # another project, that project chooses.
 if(PROJECT_IS_TOP_LEVEL AND NOT DEFINED ENV{CUDAARCHS})
   set(CMAKE_CUDA_ARCHITECTURES 75-virtual 90-real CACHE STRING "CUDA architectures")

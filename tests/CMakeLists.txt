@@ -99,6 +99,7 @@ if(INTERLACE_WITH_CUDA)
   interlace_use_cuda(test-idioms-cu)
 endif()
 
+interlace_test(example/cumsum cumsum)
 if(INTERLACE_WITH_CUDA_LIBRARIES)
   interlace_test(example/fft fft)
   interlace_test(example/matmul matmul)

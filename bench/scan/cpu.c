@@ -81,10 +81,12 @@ static void end_job(row *result, job *j) {
 
 static void run_cached(row *result, const void *kernels) {
     il_device *device;
-    char *setting = getenv("INTERLACE_KERNELS");
+    char setting[16];
+    const char *found = getenv("INTERLACE_KERNELS");
+    snprintf(setting, sizeof setting, "%s", found ? found : "");
     setenv("INTERLACE_KERNELS", kernels, 1);
     const il_status status = il_device_open("host", IL_DEVICE_OPTIONS(.threads = 1), &device);
-    setenv("INTERLACE_KERNELS", setting ? setting : "", 1);
+    setenv("INTERLACE_KERNELS", setting, 1);
     if (status == IL_ERR_NO_DEVICE) {
         add_note(result, "%s", il_last_error());
         return;

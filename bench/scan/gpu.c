@@ -212,6 +212,8 @@ const bench_case gpu_scan_cases[] = {
     SMALL_CASE("small", 14, 200),
     SMALL_CASE("small", 17, 200),
     SMALL_CASE("small", 20, 200),
+
+    SMALL_CASE("medium", 23, 50),
     SMALL_CASE("waited", 10, 1),
     SMALL_CASE("waited", 20, 1),
     LARGE_CASE("other/misaligned", cub_sum_f32, 1, .type = IL_F32, .count = LARGE - 1),

@@ -30,7 +30,7 @@ void solve(il_scanner *scanner, const scan_problem *problem, void *out, const vo
 
 void *random_input(const scan_problem *problem) {
     const size_t count = problem->count;
-    void *in = allocate(il_round_up(input_bytes(problem), sizeof(uint32_t)));
+    void *in = allocate(input_bytes(problem) + sizeof(double)); /* for a last, whole word */
     if (problem->type < IL_F16) {
         fill_with_random_words(in, il_div_up(input_bytes(problem), sizeof(uint32_t)));
         return in;

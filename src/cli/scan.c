@@ -56,7 +56,7 @@ static bool read_memory(const char *text, il_file_scan *wanted) {
         unit += strcasecmp(unit + 1, "iB") == 0 ? 2 : 1;
     }
     if (!isdigit((unsigned char)*text) || (*unit && strcasecmp(unit, "B") != 0) ||
-        bytes < IL_LEAST_MEMORY_BYTES)
+        bytes < (double)IL_LEAST_MEMORY_BYTES)
         return false;
     wanted->memory_bytes = (size_t)il_fmin(bytes, 0x1p62);
     return true;

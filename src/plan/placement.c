@@ -3,7 +3,7 @@
 #include "core/numbers.h"
 
 /* The first upload, the last kernel and the last download each end with a wait of their own. */
-enum { EXPOSED_ROUND_TRIPS = 3 };
+static const double EXPOSED_ROUND_TRIPS = 3;
 
 double il_predict_on_cpu(const il_rates *rates, const il_traffic *traffic, double compute_seconds,
                          size_t threads) {

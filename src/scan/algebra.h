@@ -78,7 +78,7 @@ typedef enum il_algebra { IL_ALGEBRAS(IL_ENUMERATE_ALGEBRA) IL_ALGEBRA_COUNT } i
         uint##bits##_t word;                                                                       \
         memcpy(&word, &value, sizeof word);                                                        \
         const int##bits##_t field = (int##bits##_t)(word << 1 >> ((fraction_bits) + 1));           \
-        const int##bits##_t excess = (field > 0) & (field <= 2 * (bias)) ? field - (bias) : 0;     \
+        const int##bits##_t excess = field > 0 && field <= (bias) + (bias) ? field - (bias) : 0;   \
         word -= (uint##bits##_t)excess << (fraction_bits);                                         \
         il_scaled##bits result = {0, il_clamp##bits(exponent + excess, IL_EXPONENT_LIMIT(bits))};  \
         memcpy(&result.mantissa, &word, sizeof word);                                              \
@@ -86,7 +86,7 @@ typedef enum il_algebra { IL_ALGEBRAS(IL_ENUMERATE_ALGEBRA) IL_ALGEBRA_COUNT } i
     }                                                                                              \
                                                                                                    \
     IL_ANYWHERE il_scaled##bits il_scale##bits(real value) {                                       \
-        const int##bits##_t lift = (value > -1) & (value < 1) ? (fraction_bits) : 0;               \
+        const int##bits##_t lift = value > -1 && value < 1 ? (fraction_bits) : 0;                  \
         return il_normalise##bits(value * il_power_of_two##bits(lift), -lift);                     \
     }                                                                                              \
                                                                                                    \
@@ -96,7 +96,7 @@ typedef enum il_algebra { IL_ALGEBRAS(IL_ENUMERATE_ALGEBRA) IL_ALGEBRA_COUNT } i
                                                                                                    \
     /* The first factor is exact, so there is one rounding. */                                     \
     IL_ANYWHERE real il_unscale##bits(il_scaled##bits value) {                                     \
-        const int##bits##_t exponent = il_clamp##bits(value.exponent, 2 * (bias) - 2);             \
+        const int##bits##_t exponent = il_clamp##bits(value.exponent, (bias) + (bias) - 2);        \
         const int##bits##_t half = exponent / 2;                                                   \
         return value.mantissa * il_power_of_two##bits(half) *                                      \
                il_power_of_two##bits(exponent - half);                                             \

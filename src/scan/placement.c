@@ -56,7 +56,7 @@ static double compute_seconds(il_device *device, const il_request *request) {
         il_host_scan(device, &sample);
         fastest = il_fmin(fastest, il_now() - start);
     }
-    return fastest / SAMPLE_ELEMENTS * (double)request->count;
+    return fastest / (double)sample.count * (double)request->count;
 }
 
 il_status il_placement_prepare(il_placement *placement, il_device *device,

@@ -99,3 +99,10 @@ def test_help_and_version(run):
     assert "--calibrate" in run("interlace", "--help").stdout
     assert "measure the rates again" in run("interlace", "info", "--help").stdout
     assert run("interlace", "--version").stdout.startswith("interlace 0.")
+
+
+def test_the_kernels_can_be_chosen(info, run):
+    assert info(INTERLACE_KERNELS="generic")["devices"][-1]["kernels"] == "generic"
+    result = run("interlace", "info", env={**NO_GPUS, "INTERLACE_KERNELS": "sse"})
+    assert result.returncode == 1
+    assert 'INTERLACE_KERNELS is "sse"' in result.stdout

@@ -9,9 +9,13 @@ from conftest import BIN
 ROOT = Path(__file__).parents[2]
 
 
-def test_the_program_builds_with_the_command_beside_it(tmp_path, no_gpu):
+@pytest.fixture(autouse=True)
+def _needs_nvcc(no_gpu):
     if not shutil.which("nvcc") or "without CUDA" in (no_gpu or ""):
         pytest.skip("needs nvcc, and a library built with it")
+
+
+def test_the_program_builds_with_the_command_beside_it(tmp_path, no_gpu):
     readme = (ROOT / "README.md").read_text()
     (tmp_path / "square.cu").write_text(re.search(r"```cuda\n(.*?)```", readme, re.DOTALL)[1])
     (tmp_path / "include").symlink_to(ROOT / "include")
@@ -23,3 +27,9 @@ def test_the_program_builds_with_the_command_beside_it(tmp_path, no_gpu):
         assert result.stderr == no_gpu + "\n"
     else:
         assert result.stdout.startswith("9\nplan:")
+
+
+def test_the_manuals_kernel_compiles_with_the_header_alone(tmp_path):
+    page = (ROOT / "docs" / "scan.md").read_text()
+    (tmp_path / "rows.cu").write_text(re.search(r"```cuda\n(.*?)```", page, re.DOTALL)[1])
+    subprocess.run(["nvcc", "-c", "rows.cu", "-I", ROOT / "include"], cwd=tmp_path, check=True)

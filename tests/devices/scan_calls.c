@@ -20,8 +20,10 @@ TEST(bad_arguments_are_refused_and_nothing_is_written) {
     REFUSED(il_reduce(s, &total, a, 4, IL_F32, IL_SCAN_OPTIONS(.total = &total)),
             "leave options->total");
     REFUSED(il_scan(s, a, a, 4, IL_DEFAULT_TYPE, NULL), "type is 0");
+    // NOLINTBEGIN(clang-analyzer-optin.core.EnumCastOutOfRange)
     REFUSED(il_scan(s, a, a, 4, IL_F32, IL_SCAN_OPTIONS(.out_type = 99)), "out_type is 99");
     REFUSED(il_scan(s, a, a, 4, IL_F32, IL_SCAN_OPTIONS(.op = 7)), "op is 7");
+    // NOLINTEND(clang-analyzer-optin.core.EnumCastOutOfRange)
     REFUSED(il_scan(s, a, a, 4, IL_F32, IL_SCAN_OPTIONS(.op = IL_XOR)), "f32 has no `xor`");
     REFUSED(il_scan(s, a, a, 4, IL_BOOL, NULL), "bool has no `sum`");
     REFUSED(il_scan(s, a, a, 4, IL_I32, IL_SCAN_OPTIONS(.out_type = IL_U32)),
@@ -155,15 +157,16 @@ TEST(host_data_goes_through_a_pipeline_in_many_chunks) {
         device, IL_SCANNER_OPTIONS(.device_budget = 200 * KIB, .pinned_budget = 64 * KIB),
         &scanner));
     for (size_t form = 0; form < 16; form++) {
-        check_trial(scanner, (trial){.type = form % 3 ? IL_F32 : IL_F16,
-                                     .count = 200001,
-                                     .seed = form,
-                                     .pieces = form % 3,
-                                     .options = {.exclusive = form & 1, .reverse = (form & 2) != 0},
-                                     .in_memory = (trial_memory[]){PAGEABLE, PINNED, ON_DEVICE,
-                                                                   PAGEABLE}[form / 4],
-                                     .out_memory = PAGEABLE,
-                                     .in_place = form >= 12});
+        check_trial(
+            scanner,
+            (trial){.type = form % 3 ? IL_F32 : IL_F16,
+                    .count = 200001,
+                    .seed = form,
+                    .pieces = form % 3,
+                    .options = {.exclusive = (form & 1) != 0, .reverse = (form & 2) != 0},
+                    .in_memory = (trial_memory[]){PAGEABLE, PINNED, ON_DEVICE, PAGEABLE}[form / 4],
+                    .out_memory = PAGEABLE,
+                    .in_place = form >= 12});
         assert_int_equal(scan_plan_of(scanner).route,
                          has_own_memory() ? IL_SCAN_THROUGH_PIPELINE : IL_SCAN_ON_CPU);
     }

@@ -130,6 +130,38 @@ TEST(scanners_run_on_several_streams_at_once) {
     }
 }
 
+TEST(one_scanner_on_two_streams_is_right_or_says_so) {
+    job jobs[] = {begin_job(1), begin_job(2)};
+    size_t collisions = 0;
+    for (size_t round = 0; round < 100; round++) {
+        il_scanner *scanner = jobs[0].scanner;
+        gate g = {0};
+        cudaEvent_t start;
+        assert_ok(il_scan(scanner, jobs[0].out, jobs[0].in, COUNT, IL_U32,
+                          IL_SCAN_OPTIONS(.stream = jobs[0].stream)));
+        assert_cuda(cudaEventCreate(&start));
+        assert_ok(il_stream_enqueue(device, jobs[0].stream, wait_at_gate, &g));
+        assert_cuda(cudaEventRecord(start, jobs[0].stream));
+        assert_cuda(cudaStreamWaitEvent(jobs[1].stream, start, 0));
+        for (size_t i = 0; i < 20; i++) {
+            const job *j = &jobs[i % 2];
+            assert_ok(il_scan(scanner, j->out, j->in, COUNT, IL_F32,
+                              IL_SCAN_OPTIONS(.stream = j->stream)));
+        }
+        g.open = true;
+        assert_cuda(cudaDeviceSynchronize());
+        assert_cuda(cudaEventDestroy(start));
+        const il_status status = il_scan_wait(scanner, jobs[0].stream);
+        collisions += status == IL_ERR_BUSY;
+        for (size_t i = 0; i < 2 && status != IL_ERR_BUSY; i++)
+            check_job(&jobs[i]);
+    }
+    print_message("%zu collisions\n", collisions);
+    check_trial(jobs[0].scanner, (trial){.type = IL_F32, .count = COUNT});
+    end_job(&jobs[0]);
+    end_job(&jobs[1]);
+}
+
 /* Launches start before the one ahead has ended, and must not read early. */
 TEST(each_scan_in_a_queue_sees_the_last_ones_output) {
     enum { SCANS = 40 };
@@ -158,4 +190,5 @@ TEST_MAIN(cmocka_unit_test(a_first_scan_is_one_node_of_a_graph_that_outlives_the
           cmocka_unit_test(replays_continue_a_carry_on_the_device),
           cmocka_unit_test(a_graph_refuses_host_memory_and_takes_its_own_on_trust),
           cmocka_unit_test(scanners_run_on_several_streams_at_once),
+          cmocka_unit_test(one_scanner_on_two_streams_is_right_or_says_so),
           cmocka_unit_test(each_scan_in_a_queue_sees_the_last_ones_output))

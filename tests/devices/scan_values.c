@@ -81,6 +81,25 @@ TEST(float_sums_on_both_sides_of_every_boundary) {
     }
 }
 
+/* Enough to prefetch, and to wait for tiles that are not resident yet. */
+TEST(sums_of_many_tiles_of_every_kind) {
+    const il_type types[] = {IL_F16, IL_BF16, IL_F32, IL_F64, IL_I32, IL_I64};
+    random_source r = {6};
+    if (!is_gpu())
+        skip();
+    for (size_t i = 0; i < 2 * COUNT_OF(types); i++) {
+        const il_type type = types[i / 2];
+        const size_t bytes = (size_t)device_info.processors * 200 * KIB + draw(&r, MIB);
+        check_form((trial){.type = type,
+                           .count = bytes / il_type_bytes(type),
+                           .options.out_type = type,
+                           .in_shift = i % 2,
+                           .out_shift = i % 2 * 3,
+                           .seed = i},
+                   &r);
+    }
+}
+
 TEST(every_alignment_of_input_and_output) {
     const il_type types[] = {IL_U8, IL_F16, IL_F32, IL_I64};
     random_source r = {2};
@@ -125,11 +144,12 @@ TEST(random_scans_in_pieces_and_in_any_memory) {
     }
 }
 
-TEST(random_scans_that_take_threads_and_streaming_stores) {
+/* Large enough for threads and streaming stores on a CPU, and for many tiles to an SM on a GPU. */
+TEST(random_large_scans) {
     random_source r = {4};
     for (uint64_t seed = 0; seed < seed_count() / 20; seed++) {
         trial t = draw_trial(&r, 17);
-        t.count += 5 * MIB / il_type_bytes(t.options.out_type);
+        t.count += (is_gpu() ? 20 : 5) * MIB / il_type_bytes(t.options.out_type);
         t.pieces = seed % 3;
         check_form(t, &r);
     }
@@ -177,7 +197,8 @@ TEST(scans_that_cross_every_power_of_two_after_a_long_past) {
 
 SCAN_TEST_MAIN(cmocka_unit_test(every_operator_on_every_pair_of_types),
                cmocka_unit_test(float_sums_on_both_sides_of_every_boundary),
+               cmocka_unit_test(sums_of_many_tiles_of_every_kind),
                cmocka_unit_test(every_alignment_of_input_and_output),
                cmocka_unit_test(random_scans_in_pieces_and_in_any_memory),
-               cmocka_unit_test(random_scans_that_take_threads_and_streaming_stores),
+               cmocka_unit_test(random_large_scans),
                cmocka_unit_test(scans_that_cross_every_power_of_two_after_a_long_past))

@@ -39,38 +39,25 @@ static size_t pick(size_t bound) {
     return scramble(++draws) % bound;
 }
 
+#define FOUR_TIMES(text) text text text text
+
 static size_t mutate(char *text, size_t length) {
-    static const char *const tokens[] = {
-        "(",
-        ")",
-        ",",
-        "'",
-        "\"",
-        "{",
-        "}",
-        ":",
-        "[",
-        "L",
-        " ",
-        "\n",
-        "0",
-        "-1",
-        "True",
-        "'shape': ()",
-        "18446744073709551616",
-        "4294967296, 4294967296,",
-        "'descr': '|O'",
-        "\x1b",
-        "\xff",
-        "1,1,1,1,1,1,1,1,1,1,1,1,1,1,1,1,1,1,1,1,1,1,1,1,1,1,1,1,1,1,1,1,1,1,1,1,1,1,1,1,1,1,1,1,1,"
-        "1,1,1,1,1,1,1,1,1,1,1,1,1,1,1,1,1,1,"};
+    static const char *const tokens[] = {"True",
+                                         "-1",
+                                         "'shape': ()",
+                                         "'descr': '|O'",
+                                         "18446744073709551616",
+                                         "4294967296, 4294967296,",
+                                         (FOUR_TIMES(FOUR_TIMES("1,1,1,1,")))};
+    static const char signs[] = "(),'\"{}:[L \n0";
     const size_t at = pick(length + 1);
     const size_t removed = pick(4) == 0 ? pick(length - at + 1) : pick(2) * (at < length);
-    const char letter[] = {(char)pick(256), '\0'};
-    const char *added = pick(2) ? letter : tokens[pick(COUNT_OF(tokens))];
+    const char letter[] = {(char)(pick(2) ? pick(256) : (size_t)signs[pick(sizeof signs)]), '\0'};
+    const char *added = pick(3) ? letter : tokens[pick(COUNT_OF(tokens))];
     const size_t added_bytes = pick(4) ? strlen(added) : 0;
     memmove(text + at + added_bytes, text + at + removed, length - at - removed);
-    memcpy(text + at, added, added_bytes);
+    for (size_t i = 0; i < added_bytes; i++)
+        text[at + i] = added[i];
     return length + added_bytes - removed;
 }
 

@@ -2,6 +2,7 @@
 #include <math.h>
 
 #include "plan/estimate.h"
+#include "plan/placement.h"
 #include "plan/split.h"
 #include "plan/threads.h"
 #include "plan/traffic.h"
@@ -142,6 +143,26 @@ TEST(staging_takes_the_threads_that_the_bus_needs) {
     assert_near(model.duplex_slowdown, 2);
 }
 
+TEST(host_data_is_faster_on_a_device_only_if_the_bus_outruns_the_cpu) {
+    const il_rates rates = {.upload_bytes_per_second = 50e9,
+                            .download_bytes_per_second = 50e9,
+                            .duplex_bytes_per_second = 40e9,
+                            .round_trip_seconds = 1e-3,
+                            .staging_points = 2,
+                            .staging_threads = {1, 4},
+                            .staging_bytes_per_second = {10e9, 40e9}};
+    const size_t bytes = 1000000000;
+    const il_traffic pinned = {{.direct_bytes = bytes, .arrays = 1},
+                               {.direct_bytes = bytes, .arrays = 1}};
+    const il_traffic pageable = {{.staged_bytes = bytes, .arrays = 1},
+                                 {.staged_bytes = bytes, .arrays = 1}};
+    assert_near(il_predict_on_cpu(&rates, &pageable, 0.1, 4), 0.05);
+    assert_near(il_predict_on_cpu(&rates, &pageable, 1, 4), 0.25);
+    assert_near(il_predict_on_device(&rates, &pinned), 0.025 + 0.003);
+    assert_near(il_predict_on_device(&rates, &pageable), 0.05 + 0.003);
+    assert_near(il_predict_on_device(&rates, &(il_traffic){.up = pinned.up}), 0.02 + 0.003);
+}
+
 TEST(warm_up_is_discounted) {
     il_estimate estimate = {0};
     il_estimate_add(&estimate, 10, 501, 1, true);
@@ -168,6 +189,7 @@ int main(void) {
         cmocka_unit_test(every_plan_keeps_its_limits_and_beats_no_engine),
         cmocka_unit_test(threads_get_work_only_when_it_pays),
         cmocka_unit_test(staging_takes_the_threads_that_the_bus_needs),
+        cmocka_unit_test(host_data_is_faster_on_a_device_only_if_the_bus_outruns_the_cpu),
         cmocka_unit_test(warm_up_is_discounted)};
     return cmocka_run_group_tests(tests, NULL, NULL) != 0;
 }

@@ -31,7 +31,7 @@ static void set_tickets(unsigned long long tickets) {
 
 TEST(words_of_long_ago_are_gone_when_their_tag_comes_round_again) {
     assert_ok(sum_copies_of(1, COUNT));
-    set_tickets((UINT32_MAX - 2ULL) << 32);
+    set_tickets(((1ULL << IL_TAG_BITS) - 2) << IL_TICKET_BITS);
     assert_ok(sum_copies_of(2, FEW));
     assert_ok(sum_copies_of(3, FEW));
     uint64_t late_word;
@@ -46,7 +46,7 @@ TEST(words_of_long_ago_are_gone_when_their_tag_comes_round_again) {
 
 TEST(tickets_that_another_launch_took_are_an_error_and_no_hang) {
     assert_ok(sum_copies_of(1, COUNT));
-    set_tickets(1000ULL << 32 | 3);
+    set_tickets(1000ULL << IL_TICKET_BITS | 3);
     assert_fails(sum_copies_of(2, COUNT), IL_ERR_BUSY, "its own scanner");
     assert_ok(sum_copies_of(3, COUNT));
 }

@@ -33,14 +33,19 @@ struct ticket {
     uint32_t tag;
 
     /* The launch that takes it clears the words, so that tags can start again. */
-    static constexpr uint32_t last_tag = UINT32_MAX;
+    static constexpr uint32_t last_tag = 1U << IL_TAG_BITS;
 
+    /* A ticket that is not this launch's has an index past the grid. */
     static IL_DEVICE_INLINE ticket draw(const il_launch &launch) {
-        const unsigned long long drawn = atomicAdd(&launch.scratch->tickets, 1);
-        const ticket result{static_cast<uint32_t>(drawn), static_cast<uint32_t>(drawn >> 32) + 1};
-        if (result.index == gridDim.x - 1)
-            atomicAdd(&launch.scratch->tickets, (1ULL << 32) - gridDim.x);
-        return result;
+        constexpr unsigned marks_shift = IL_TICKET_BITS + IL_TAG_BITS;
+        const uint64_t step = uint64_t{launch.mark} << marks_shift | 1;
+        const uint64_t drawn = atomicAdd(&launch.scratch->tickets, step);
+        const uint32_t index = drawn % (1U << IL_TICKET_BITS);
+        const uint32_t tag = (drawn >> IL_TICKET_BITS) % last_tag + 1;
+        if (index == gridDim.x - 1)
+            atomicExch(&launch.scratch->tickets, uint64_t{tag % last_tag} << IL_TICKET_BITS);
+        const bool all_ours = drawn >> marks_shift == index * step >> marks_shift;
+        return {all_ours ? index : UINT32_MAX, tag};
     }
 };
 
@@ -170,21 +175,24 @@ template <class T, class Op, unsigned TileBits> struct grid_tree {
 #pragma unroll 1
         for (unsigned polls = 1;; polls++) {
             bool complete = true;
+            bool overwritten = false;
 #pragma unroll
             for (unsigned i = 0; i < words; i++) {
                 const uint64_t word = ptx::load_relaxed(published + i);
                 found[i] = static_cast<uint32_t>(word);
                 complete &= word >> 32 == tag;
+                overwritten |= word >> 32 > tag;
             }
-            if (complete || (polls % polls_per_check == 0 && gives_up(polls)))
+            if (complete ||
+                (polls % polls_per_check == 0 && gives_up(overwritten || polls == most_polls)))
                 return bits_as<T>(found);
         }
     }
 
-    IL_DEVICE_INLINE bool gives_up(unsigned polls) const {
-        if (polls == most_polls)
+    IL_DEVICE_INLINE bool gives_up(bool hopeless) const {
+        if (hopeless)
             abandon(launch);
-        return polls == most_polls || *static_cast<volatile unsigned *>(&launch.scratch->abandoned);
+        return hopeless || *static_cast<volatile unsigned *>(&launch.scratch->abandoned);
     }
 };
 

@@ -1,181 +1,10 @@
-/* The scan kernel. A block takes one tile into shared memory, builds its tree, learns from the grid
- * the prefixes at the tile's ends, and descends. T is the accumulator, and Kept what a tile holds.
- */
+/* The scan kernel: what a launch does before and after its tiles. */
 #ifndef IL_SCAN_CUDA_KERNEL_CUH
 #define IL_SCAN_CUDA_KERNEL_CUH
 
-#include "scan/cuda/grid.cuh"
-#include "scan/cuda/strip.cuh"
+#include "scan/cuda/tile.cuh"
 
 namespace il {
-
-template <class T, class Op, class Kept> struct tile_scan {
-    static constexpr unsigned warps = IL_TILE_THREADS / warp_lanes;
-    static constexpr unsigned pack_items = pack<Kept>::count;
-    /* An index is, from its low end: item of a pack, pack of a lane, lane, warp and tile. */
-    static constexpr unsigned pack_bits = detail::log2(pack_items);
-    static constexpr unsigned lane_bits = pack_bits + detail::log2(packs_per_lane);
-    static constexpr unsigned strip_bits = lane_bits + detail::log2(warp_lanes);
-    static constexpr unsigned tile_bits = strip_bits + detail::log2(warps);
-    static constexpr unsigned tile_items = 1U << tile_bits;
-
-    struct storage {
-        strip_storage strips[warps];
-        T blocks[IL_INDEX_BITS + IL_FANOUT_BITS]; /* by the bit of an index that names them */
-        block_storage<T, IL_TILE_THREADS> totals;
-        ticket drawn;
-    };
-
-    const il_launch &launch;
-    storage &shared;
-    uint64_t first; /* the index of the launch's first element, among all that the carry has seen */
-    ticket drawn;
-    thread_tree<T, packs_per_lane> own;
-    block_tree<T, IL_TILE_THREADS> block;
-
-    IL_DEVICE_INLINE void run() {
-        const il_request &r = launch.request;
-        if (tile() > last_tile())
-            return;
-        load();
-        /* Whatever lies past the end is combined too, but enters no result. */
-        T total = build();
-        if (warp() == warps - 1 && tile() < last_tile())
-            grid().publish(total);
-        const bool has_end = il_needs_end(&r) && tile() == last_tile();
-        if (!r.out && !has_end)
-            return;
-        grid().gather(shared.blocks + tile_bits);
-        total =
-            block.build_warps(Op{}, T{}, shared.totals); /* rather than spill it while waiting */
-        if (has_end && warp() == end() % tile_items >> strip_bits)
-            keep_blocks_of_end();
-        __syncthreads();
-        if (has_end && warp() == 0)
-            write_total_and_carry();
-        if (!r.out)
-            return;
-        descend(grid().ends(shared.blocks + tile_bits, bits_as<T>(r.identity), total));
-        __syncwarp();
-        if (r.exclusive && first == 0 && tile() == 0 && threadIdx.x == 0)
-            own_strip().items()[0] = convert<Kept>(bits_as<T>(r.empty));
-        __syncwarp();
-        own_strip().store(r);
-    }
-
-    IL_DEVICE_INLINE uint64_t end() const {
-        return first + launch.request.count;
-    }
-    IL_DEVICE_INLINE uint64_t tile() const {
-        return (first >> tile_bits) + drawn.index;
-    }
-    IL_DEVICE_INLINE uint64_t last_tile() const {
-        return (end() - !il_needs_end(&launch.request)) >> tile_bits;
-    }
-    IL_DEVICE_INLINE int64_t origin() const {
-        return static_cast<int64_t>((tile() << tile_bits) - first);
-    }
-    IL_DEVICE_INLINE grid_tree<T, Op, tile_bits> grid() const {
-        return {launch, first >> tile_bits, tile(), drawn.tag};
-    }
-    IL_DEVICE_INLINE strip<Kept> own_strip() const {
-        return {shared.strips[warp()], origin() + (warp() << strip_bits), launch.request.count};
-    }
-    static IL_DEVICE_INLINE unsigned warp() {
-        return threadIdx.x / warp_lanes;
-    }
-
-    IL_DEVICE_INLINE void load() const {
-        own_strip().load(launch, [&] {
-            prefetch_tile(launch.request, origin() + int64_t{launch.tiles_ahead} * tile_items,
-                          tile_items);
-            grid().prefetch_leaf(drawn.index + launch.tiles_ahead);
-        });
-        __syncwarp();
-        if constexpr (std::is_same_v<T, Kept>) {
-            const strip<Kept> mine = own_strip();
-#pragma unroll 1
-            for (unsigned at = detail::lane(); at < mine.begin; at += warp_lanes)
-                mine.items()[at] =
-                    carried_item<T>(launch.request, first + mine.origin + at, first, 0);
-            __syncwarp();
-        }
-    }
-
-    /* Lanes read consecutive packs, eight lanes at a time, each from other banks. */
-    static IL_DEVICE_INLINE unsigned twist() {
-        return threadIdx.x % 8;
-    }
-
-    IL_DEVICE_INLINE pack<Kept> &own_pack(unsigned index) const {
-        return reinterpret_cast<pack<Kept> *>(
-            shared.strips[warp()].packs)[detail::lane() * packs_per_lane + index];
-    }
-
-    static IL_DEVICE_INLINE T build_pack(thread_tree<T, pack_items> &tree, pack<Kept> from) {
-        return tree.build(Op{}, [&](unsigned i) { return convert<T>(from.items[i]); });
-    }
-
-    static IL_DEVICE_INLINE T total_of(pack<Kept> from) {
-        thread_tree<T, pack_items> tree;
-        return build_pack(tree, from);
-    }
-
-    IL_DEVICE_INLINE T build() {
-        const T own_total =
-            own.build(Op{}, [&](unsigned i) { return total_of(own_pack(i)); }, twist());
-        return block.build(Op{}, own_total, T{}, shared.totals);
-    }
-
-    /* A pack's small tree is built again, since registers cannot keep them all. */
-    IL_DEVICE_INLINE void descend(prefixes<T> ends) const {
-        const Op op;
-        const T initial = bits_as<T>(launch.request.initial);
-        const bool exclusive = launch.request.exclusive;
-        const auto scan_pack = [&](unsigned index, prefixes<T> around) {
-            thread_tree<T, pack_items> tree;
-            pack<Kept> results;
-            build_pack(tree, own_pack(index));
-            tree.descend(op, around, [&](unsigned i, prefixes<T> found) {
-                results.items[i] =
-                    convert<Kept>(op(initial, exclusive ? found.exclusive : found.inclusive));
-            });
-            own_pack(index) = results;
-        };
-        own.descend(op, block.descend(op, ends), scan_pack, twist());
-    }
-
-    /* By the warp whose strip holds `end`: the blocks that its bits within the tile name. */
-    IL_DEVICE_INLINE void keep_blocks_of_end() const {
-        const strip<Kept> mine = own_strip();
-        const unsigned at = end() % (1U << strip_bits);
-        const unsigned lane = detail::lane();
-        const unsigned pack_number = at / pack_items % packs_per_lane;
-        warp_tree<T, pack_bits> items;
-        warp_tree<T, lane_bits - pack_bits> packs;
-        items.build(Op{}, convert<T>(mine.items()[at - at % pack_items + lane % pack_items]));
-        packs.build(Op{},
-                    total_of(mine.packs()[at / pack_items - pack_number + lane % packs_per_lane]));
-        keep_left_halves(items, at % pack_items, shared.blocks);
-        keep_left_halves(packs, pack_number, shared.blocks + pack_bits);
-        keep_left_halves(block.lanes, at >> lane_bits, shared.blocks + lane_bits);
-        keep_left_halves(block.warps, warp(), shared.blocks + strip_bits);
-    }
-
-    IL_DEVICE_INLINE void write_total_and_carry() const {
-        const il_request &r = launch.request;
-        for (unsigned bit = detail::lane(); r.carry && bit < IL_INDEX_BITS; bit += warp_lanes)
-            launch.scratch->next_carry[bit] =
-                end() >> bit & 1 ? bits_as<il_value>(shared.blocks[bit]) : il_value{};
-        if (!r.total || detail::lane() != 0)
-            return;
-        const T prefix = fold(Op{}, bits_as<T>(r.identity), shared.blocks, end());
-        const T total = end() > 0 ? Op{}(bits_as<T>(r.initial), prefix) : bits_as<T>(r.empty);
-        with_output_type<Kept>(r, [&](auto element) {
-            *static_cast<decltype(element) *>(r.total) = convert<decltype(element)>(total);
-        });
-    }
-};
 
 /* What must wait until no block reads the carry or the published words any more. */
 IL_DEVICE_INLINE void finish_launch(const il_launch &launch, uint64_t end, uint32_t tag) {
@@ -194,12 +23,9 @@ IL_DEVICE_INLINE void finish_launch(const il_launch &launch, uint64_t end, uint3
             carry->signature = il_signature_of(&launch.request);
         }
     }
-    if (tag == ticket::last_tag) {
-        for (size_t i = threadIdx.x; i < launch.scratch_words; i += IL_TILE_THREADS)
-            published_words(launch)[i] = 0;
-        if (threadIdx.x == 0)
-            atomicAdd(&scratch->tickets, 1ULL << 32); /* past the tag that cleared words have */
-    }
+    for (size_t i = threadIdx.x; tag == ticket::last_tag && i < launch.scratch_words;
+         i += IL_TILE_THREADS)
+        published_words(launch)[i] = 0;
 }
 
 constexpr unsigned blocks_per_sm = 6;

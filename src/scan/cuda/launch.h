@@ -13,12 +13,16 @@ enum { IL_TILE_BYTES = 32768, IL_TILE_THREADS = 128 };
 /* Tiles publish their totals in a tree with a child for each lane of a warp. */
 enum { IL_FANOUT_BITS = 5 };
 
+/* From its low end, the word of tickets counts this launch's blocks and the launches before it, and
+ * adds up the blocks' marks, by which a launch notices another that runs beside it. */
+enum { IL_TICKET_BITS = 27, IL_TAG_BITS = 29 };
+
 /* The head of a scanner's device memory. Words follow it, in each of which a tile publishes 32 bits
  * of a total beside the tag of its launch. It starts as zeros, and launches leave it ready. */
 typedef struct il_scratch {
-    unsigned long long tickets; /* launches so far in the high half, and this one's blocks below */
-    unsigned finished_blocks;   /* counted only by launches that have something to do last */
-    unsigned abandoned;         /* a wait gave up, so no other should go on */
+    unsigned long long tickets;
+    unsigned finished_blocks; /* counted only by launches that have something to do last */
+    unsigned abandoned;       /* a wait gave up, so no other should go on */
     il_value next_carry[IL_INDEX_BITS];
     uint64_t padding[2]; /* to a whole number of sectors */
 } il_scratch;
@@ -31,6 +35,7 @@ typedef struct il_launch {
     size_t scratch_words;
     int *fault;           /* in mapped host memory */
     unsigned tiles_ahead; /* from a tile to the one that it prefetches */
+    uint8_t mark;
     bool hopper;
 } il_launch;
 

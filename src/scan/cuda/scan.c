@@ -83,7 +83,7 @@ static const void *kernel_for(const il_request *request) {
 il_status il_launcher_scan(il_launcher *launcher, const il_request *request, void *stream) {
     il_device *device = launcher->device;
     const size_t tiles = count_tiles(request);
-    if (tiles > INT32_MAX)
+    if (tiles >> IL_TICKET_BITS > 0)
         return IL_FAIL(
             IL_ERR_ARGUMENT,
             "%zu elements are more than one launch can scan; pass them in pieces, with a carry",
@@ -97,6 +97,7 @@ il_status il_launcher_scan(il_launcher *launcher, const il_request *request, voi
                         .scratch_words = launcher->words,
                         .fault = launcher->fault,
                         .tiles_ahead = (unsigned)(ahead_bytes / IL_TILE_BYTES),
+                        .mark = ++launcher->launches,
                         .hopper = device->instructions.hopper};
     /* Launching while the kernel before it ends saves over a microsecond; see scan/small. */
     cudaLaunchAttribute early = {.id = cudaLaunchAttributeProgrammaticStreamSerialization,

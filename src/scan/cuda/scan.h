@@ -14,8 +14,9 @@ typedef struct il_launcher {
     int *fault; /* in mapped host memory: how a kernel reports, and 0 until one does */
     size_t scratch_count;
     struct il_scratch *scratches[IL_MOST_SCRATCHES];
-    size_t words;        /* of the latest */
-    size_t held_bytes;   /* of them all */
+    size_t words;      /* of the latest */
+    size_t held_bytes; /* of them all */
+    uint8_t launches;
     bool needs_clearing; /* the latest is new, or a collision has upset it */
 } il_launcher;
 

@@ -3,110 +3,21 @@
 #ifndef IL_SCAN_CUDA_STRIP_CUH
 #define IL_SCAN_CUDA_STRIP_CUH
 
-#include <cuda_pipeline_primitives.h>
-
 #include "scan/cuda/algebra.cuh"
-#include "scan/cuda/launch.h"
-#include "scan/cuda/ptx.cuh"
+#include "scan/cuda/bytes.cuh"
 
 namespace il {
-
-/* The most that a lane moves at once. */
-constexpr unsigned pack_bytes = sizeof(uint4);
-constexpr unsigned packs_per_lane = IL_TILE_BYTES / IL_TILE_THREADS / pack_bytes;
 
 template <class Kept> struct alignas(pack_bytes) pack {
     static constexpr unsigned count = pack_bytes / sizeof(Kept);
     Kept items[count];
 };
 
-/* Bytes come and go with the alignment that they have in their array, which can take one more pack.
- */
-struct alignas(128) strip_storage {
-    uint4 packs[warp_lanes * packs_per_lane + 1];
-    uint64_t barrier;
-};
-
-/* Copies bytes as they are, between an array and a strip, and touches none around them. */
-class byte_mover {
-  public:
-    const unsigned skew;
-
-    IL_DEVICE_INLINE byte_mover(const void *array, size_t place, unsigned count,
-                                size_t element_bytes)
-        : byte_mover(const_cast<char *>(static_cast<const char *>(array)) + place * element_bytes,
-                     count * static_cast<unsigned>(element_bytes)) {}
-
-    IL_DEVICE_INLINE void start_fetch(strip_storage &shared, bool bulk) const {
-        uint4 *to = shared.packs + first_pack();
-        const uint4 *from = reinterpret_cast<const uint4 *>(aligned) + first_pack();
-        if (!bulk) {
-            each_pack([&](unsigned i) { __pipeline_memcpy_async(to + i, from + i, pack_bytes); });
-            __pipeline_commit();
-        } else if (whole_packs() > 0 && detail::lane() == 0) {
-            ptx::start_bulk_load(to, from, whole_packs() * pack_bytes, &shared.barrier);
-        }
-    }
-
-    IL_DEVICE_INLINE void finish_fetch(strip_storage &shared, bool bulk) const {
-        each_stray_byte(
-            [&](unsigned at) { reinterpret_cast<char *>(shared.packs)[at] = aligned[at]; });
-        if (!bulk)
-            __pipeline_wait_prior(0);
-        __syncwarp();
-        if (bulk && whole_packs() > 0)
-            ptx::await_bulk_load(&shared.barrier);
-    }
-
-    /* In scan/large the lanes' own stores are faster than bulk copies. They are marked as not
-     * wanted again, which leaves the cache to the prefetched tiles. */
-    IL_DEVICE_INLINE void flush(const strip_storage &shared) const {
-        const uint4 *from = shared.packs + first_pack();
-        uint4 *to = reinterpret_cast<uint4 *>(aligned) + first_pack();
-        each_pack([&](unsigned i) { __stcs(to + i, from[i]); });
-        each_stray_byte(
-            [&](unsigned at) { aligned[at] = reinterpret_cast<const char *>(shared.packs)[at]; });
-    }
-
-  private:
-    char *aligned;
-    unsigned end;
-
-    IL_DEVICE_INLINE byte_mover(char *start, unsigned bytes)
-        : skew(reinterpret_cast<uintptr_t>(start) % pack_bytes), aligned(start - skew),
-          end(skew + bytes) {}
-
-    IL_DEVICE_INLINE unsigned first_pack() const {
-        return skew > 0;
-    }
-    IL_DEVICE_INLINE unsigned whole_packs() const {
-        return ::max(end / pack_bytes, first_pack()) - first_pack();
-    }
-
-    template <class Move> IL_DEVICE_INLINE void each_pack(Move move) const {
-#pragma unroll
-        for (unsigned row = 0; row < packs_per_lane; row++) {
-            if (const unsigned i = row * warp_lanes + detail::lane(); i < whole_packs())
-                move(i);
-        }
-    }
-
-    /* Half of the warp takes the broken pack at each end. */
-    template <class Move> IL_DEVICE_INLINE void each_stray_byte(Move move) const {
-        const bool at_start = detail::lane() < pack_bytes;
-        const unsigned at = (at_start ? 0 : (first_pack() + whole_packs()) * pack_bytes) +
-                            detail::lane() % pack_bytes;
-        if (at >= skew && at < end && (!at_start || skew > 0))
-            move(at);
-    }
-};
-
 template <class Kept> struct strip {
     static constexpr unsigned capacity = warp_lanes * packs_per_lane * pack<Kept>::count;
 
     strip_storage &shared;
-    int64_t
-        origin; /* which of the request's elements is at position 0; negative before the first */
+    int64_t origin; /* the request's element at position 0; negative before its first */
     unsigned begin; /* the first position that has an element */
     unsigned count;
 
@@ -174,8 +85,8 @@ template <class Kept> struct strip {
     /* In place, so what grows or slides up goes from the top, and all else from the bottom. */
     template <class To, class From>
     IL_DEVICE_INLINE void rearrange(To *to, const From *from) const {
-        constexpr unsigned rows = 8;
-        constexpr unsigned batch_items = rows * warp_lanes;
+        constexpr unsigned batch_rows = 8;
+        constexpr unsigned batch_items = batch_rows * warp_lanes;
         const bool from_top = sizeof(To) == sizeof(From) ? static_cast<const void *>(to) > from
                                                          : sizeof(To) > sizeof(From);
         const unsigned batches = (count + batch_items - 1) / batch_items;
@@ -184,15 +95,15 @@ template <class Kept> struct strip {
             const unsigned first =
                 (from_top ? batches - 1 - turn : turn) * batch_items + detail::lane();
             const auto left = static_cast<int>(count - first);
-            From held[rows];
+            From held[batch_rows];
 #pragma unroll
-            for (unsigned row = 0; row < rows; row++)
+            for (unsigned row = 0; row < batch_rows; row++)
                 held[row] = static_cast<int>(row * warp_lanes) < left
                                 ? (from + first)[row * warp_lanes]
                                 : From{};
             __syncwarp();
 #pragma unroll
-            for (unsigned row = 0; row < rows; row++) {
+            for (unsigned row = 0; row < batch_rows; row++) {
                 if (static_cast<int>(row * warp_lanes) < left)
                     (to + first)[row * warp_lanes] = convert<To>(held[row]);
             }

@@ -3,7 +3,6 @@
 #include "scan/host/scan.h"
 
 #include <sched.h>
-#include <stdalign.h>
 
 #include "core/clock.h"
 #include "core/numbers.h"
@@ -23,14 +22,14 @@ static const size_t READ_AHEAD_BYTES = 4 * IL_KIB;
 enum { CHUNKS_PER_ROUND = 2048 };
 
 typedef struct round_of_chunks {
+    atomic_size_t taken; /* a cache line or more away from what threads only read */
+    il_value totals[CHUNKS_PER_ROUND];
+    atomic_bool published[CHUNKS_PER_ROUND];
     const il_host_job *job;
     const il_progress *start;
     size_t first; /* element */
     size_t chunks;
     unsigned chunk_level;
-    alignas(IL_CACHE_LINE_BYTES) atomic_size_t taken;
-    alignas(IL_CACHE_LINE_BYTES) atomic_bool published[CHUNKS_PER_ROUND];
-    il_value totals[CHUNKS_PER_ROUND];
 } round_of_chunks;
 
 static size_t read_ahead(const il_request *request) {
