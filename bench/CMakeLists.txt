@@ -5,12 +5,17 @@ target_include_directories(interlace-bench PRIVATE
 target_link_libraries(interlace-bench PRIVATE interlace m)
 if(INTERLACE_WITH_CUDA)
   target_sources(interlace-bench PRIVATE pipeline/by_hand.c pipeline/contest.c pipeline/copy.c
-                 pipeline/elementwise.c pipeline/streaming.c pipeline/kernel.cu
-                 scan/gpu.c scan/cub.cu)
+                 pipeline/elementwise.c pipeline/streaming.c pipeline/kernel.cu)
   interlace_use_cuda(interlace-bench stdc++)
   set(INTERLACE_BENCH_CCCL "" CACHE PATH "Headers of a CCCL whose CUB is newer than the toolkit's")
-  set_source_files_properties(scan/cub.cu PROPERTIES INCLUDE_DIRECTORIES "${INTERLACE_BENCH_CCCL}"
-                              COMPILE_OPTIONS -Xcompiler=-fexceptions)
+  if(INTERLACE_BENCH_CCCL OR CUDAToolkit_VERSION VERSION_GREATER_EQUAL 12.8)
+    target_sources(interlace-bench PRIVATE scan/gpu.c scan/cub.cu)
+    target_compile_definitions(interlace-bench PRIVATE WITH_CUB)
+    set_source_files_properties(scan/cub.cu PROPERTIES INCLUDE_DIRECTORIES "${INTERLACE_BENCH_CCCL}"
+                                COMPILE_OPTIONS -Xcompiler=-fexceptions)
+  else()
+    interlace_off("benchmarks of scans on a GPU" "they need the CUB of CUDA 12.8 or later")
+  endif()
 endif()
 if(INTERLACE_WITH_CUDA_LIBRARIES)
   target_sources(interlace-bench PRIVATE pipeline/fft.c pipeline/gemm.c)

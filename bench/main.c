@@ -6,7 +6,10 @@
 
 static const bench_case *const lists[] = {
 #ifdef WITH_CUDA
-    streaming_cases,     copy_cases,    gpu_scan_cases,
+    streaming_cases,     copy_cases,
+#endif
+#ifdef WITH_CUB
+    gpu_scan_cases,
 #endif
 #ifdef WITH_CUDA_LIBRARIES
     fft_cases,           gemm_cases,

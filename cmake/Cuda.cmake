@@ -22,10 +22,10 @@ if(NOT CMAKE_CUDA_COMPILER)
   return()
 endif()
 
-# Code for Hopper, and PTX that any other GPU compiles at its first use. Inside
-# another project, that project chooses.
+# Code for Ampere, Ada and Hopper, and PTX that older and newer GPUs compile at its first use.
+# Inside another project, that project chooses.
 if(PROJECT_IS_TOP_LEVEL AND NOT DEFINED ENV{CUDAARCHS})
-  set(CMAKE_CUDA_ARCHITECTURES 75-virtual 90-real CACHE STRING "CUDA architectures")
+  set(CMAKE_CUDA_ARCHITECTURES 75-virtual 80-real 90 CACHE STRING "CUDA architectures")
 endif()
 set(CMAKE_CUDA_RUNTIME_LIBRARY None)
 enable_language(CUDA)

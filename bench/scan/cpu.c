@@ -105,7 +105,7 @@ static void run_cached(row *result, const void *kernels) {
 
 static void run_tbb(void *context) {
     const job *j = context;
-    tbb_sum_floats(j->out, j->in, j->problem.count, j->grain);
+    tbb_sum_floats(j->out, j->in, j->problem.count, j->grain, j->threads);
 }
 
 static void tune_tbb(row *result, job *j) {

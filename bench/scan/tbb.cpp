@@ -3,9 +3,11 @@
 #include <functional>
 
 #include <oneapi/tbb/blocked_range.h>
+#include <oneapi/tbb/global_control.h>
 #include <oneapi/tbb/parallel_scan.h>
 
-void tbb_sum_floats(float *out, const float *in, size_t count, size_t grain) {
+void tbb_sum_floats(float *out, const float *in, size_t count, size_t grain, size_t threads) {
+    const tbb::global_control limit(tbb::global_control::max_allowed_parallelism, threads);
     using range = tbb::blocked_range<size_t>;
     const auto add = [=](const range &part, float sum, bool writes) {
         if (writes) {

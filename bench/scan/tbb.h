@@ -8,7 +8,7 @@
 extern "C" {
 #endif
 
-void tbb_sum_floats(float *out, const float *in, size_t count, size_t grain);
+void tbb_sum_floats(float *out, const float *in, size_t count, size_t grain, size_t threads);
 
 #ifdef __cplusplus
 }

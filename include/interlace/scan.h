@@ -51,14 +51,14 @@ typedef enum il_op {
  * well as the original, on any device. */
 typedef struct il_carry {
     uint64_t count; /* of elements */
-    uint64_t opaque[257];
+    uint64_t opaque[519];
 } il_carry;
 
 typedef struct il_scan_options {
     size_t size;
     void *stream; /* the scan follows the work already queued here */
-    /* One value of the output's type, in host memory. It is combined with each finished result, and
-     * is the first result of an exclusive scan. */
+    /* One value of the output's type, in host memory, read during the call. It is combined with
+     * each finished result, and is the first result of an exclusive scan. */
     const void *initial;
     void *total; /* receives the result for all elements, of the output's type */
     /* Continues from the carry, and updates it. The pieces then get the bits of one scan of them
@@ -110,8 +110,14 @@ IL_API il_status il_scan(il_scanner *scanner, void *out, const void *in, size_t 
 IL_API il_status il_reduce(il_scanner *scanner, void *total, const void *in, size_t count,
                            il_type type, const il_scan_options *options);
 
+/* Optional. On a GPU, a scanner's first scan of a kind loads a kernel, and its largest so far
+ * allocates scratch. Both may wait for the program's running kernels. This does them now, for scans
+ * and reductions of up to `count` elements of device memory with these options. */
+IL_API il_status il_scan_prepare(il_scanner *scanner, size_t count, il_type type,
+                                 const il_scan_options *options);
+
 /* Returns when the stream is idle, with any error that a queued scan has met. A caller who waits in
- * another way gets such an error from the scanner's next call. */
+ * another way gets such an error from the scanner's next scan that has work to do. */
 IL_API il_status il_scan_wait(il_scanner *scanner, void *stream);
 
 typedef enum il_scan_route {

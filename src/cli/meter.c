@@ -20,9 +20,9 @@ void il_meter_update(il_meter *meter, size_t done_bytes) {
     if (now < meter->next_update || done_bytes == meter->total_bytes)
         return;
     const double rate = (double)done_bytes / (now - meter->start);
-    fprintf(stderr, "\r%2d%% of %s, %.0f MB/s, %.0f s left\033[K",
+    fprintf(stderr, "\r%2d%% of %s, %s/s, %.0f s left\033[K",
             (int)(100 * (double)done_bytes / (double)meter->total_bytes),
-            il_bytes_text(meter->total_bytes).text, rate / 1e6,
+            il_bytes_text(meter->total_bytes).text, il_bytes_text((size_t)rate).text,
             (double)(meter->total_bytes - done_bytes) / rate);
     meter->next_update = now + UPDATE_SECONDS;
     meter->shown = true;

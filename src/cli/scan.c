@@ -70,7 +70,8 @@ typedef struct option {
 
 static const option options[] = {
     {"--op", read_op, "sum, prod, min, max, and, or or xor"},
-    {"--dtype", read_dtype, "bool, int8 to int64, uint8 to uint64, float16, float32 or float64"},
+    {"--dtype", read_dtype,
+     "bool, int8 to int64, uint8 to uint64, float16, float32 or float64 (i8 and u8 are ambiguous)"},
     {"--device", read_device, "auto, cuda, cuda:N, host or sim"},
     {"--threads", read_threads, "a number from 1 to 1024"},
     {"--memory", read_memory, "a size of 64K or more, such as 500M or 2G"}};
@@ -97,7 +98,7 @@ static int read_arguments(int count, char **arguments, il_file_scan *wanted) {
     int status = 0;
     for (int i = 0; i < count && status == 0; i++) {
         const char *argument = arguments[i];
-        const bool is_path = only_paths || argument[0] != '-';
+        const bool is_path = only_paths || argument[0] != '-' || !argument[1];
         if (is_path && wanted->out_path)
             status = il_refuse_usage(&il_scan_command, "\"%s\" is a third file", argument);
         else if (is_path)
@@ -113,6 +114,8 @@ static int read_arguments(int count, char **arguments, il_file_scan *wanted) {
     }
     if (status == 0 && !wanted->out_path)
         return il_refuse_usage(&il_scan_command, "it needs a file to read and a file to write");
+    if (status == 0 && strcmp(wanted->out_path, "-") == 0)
+        wanted->out_path = "/proc/self/fd/1";
     return status;
 }
 

@@ -8,6 +8,7 @@
 #include "cli/npy/writer.h"
 #include "core/numbers.h"
 #include "core/pages.h"
+#include "core/text.h"
 #include "scan/types.h"
 
 /* Starting CUDA takes longer than the CPU needs for this much. */
@@ -40,6 +41,34 @@ static size_t input_bytes(const job *j) {
     return j->reader.header.count * j->reader.element_bytes;
 }
 
+static bool needs_one_piece(const il_file_scan *wanted) {
+    return wanted->reverse && il_output_is_direct(wanted->out_path);
+}
+
+static bool replaces_input(const job *j) {
+    struct stat output;
+    const struct stat *input = &j->reader.identity;
+    return stat(j->wanted->out_path, &output) == 0 && output.st_dev == input->st_dev &&
+           output.st_ino == input->st_ino;
+}
+
+static il_status check_output(const job *j) {
+    const char *path = j->wanted->out_path;
+    const size_t rest =
+        (size_t)j->reader.identity.st_size - j->reader.header.data_offset - input_bytes(j);
+    if (rest > 0 && replaces_input(j))
+        return IL_FAIL(
+            IL_ERR_ARGUMENT,
+            "%s has %s after its first array, which replacing it would lose; name another output",
+            path, il_bytes_text(rest).text);
+    if (j->reader.pieces > 1 && needs_one_piece(j->wanted))
+        return IL_FAIL(IL_ERR_ARGUMENT,
+                       "a reverse scan finds its last results first, and they do not all fit in "
+                       "--memory; raise that, or write to a file, which %s is not",
+                       path);
+    return IL_OK;
+}
+
 static il_status prepare(job *j) {
     const il_file_scan *wanted = j->wanted;
     const il_npy_header *header = &j->reader.header;
@@ -52,8 +81,9 @@ static il_status prepare(job *j) {
     /* A quarter of the memory is for staging to a GPU, and a little is for the reader. */
     const size_t staging_bytes = wanted->memory_bytes / 4;
     const size_t window_bytes = il_min(wanted->memory_bytes / 8, AMPLE_WINDOW_BYTES);
-    const size_t piece_bytes = il_min(wanted->memory_bytes - staging_bytes - window_bytes,
-                                      header->fortran_order ? SIZE_MAX : AMPLE_PIECE_BYTES);
+    const size_t piece_bytes =
+        il_min(wanted->memory_bytes - staging_bytes - window_bytes,
+               header->fortran_order || needs_one_piece(wanted) ? SIZE_MAX : AMPLE_PIECE_BYTES);
     const size_t count = il_min(piece_bytes / (j->reader.element_bytes + il_type_bytes(out_type)),
                                 il_max(header->count, 1));
 
@@ -63,11 +93,12 @@ static il_status prepare(job *j) {
                           IL_DEVICE_OPTIONS(.threads = wanted->threads), &j->device));
     IL_TRY(il_scanner_create(j->device, IL_SCANNER_OPTIONS(.pinned_budget = staging_bytes),
                              &j->scanner));
-    IL_TRY(il_scan(j->scanner, NULL, NULL, 0, out_type,
-                   IL_SCAN_OPTIONS(.op = op))); /* refuses a wrong operator */
+    IL_TRY(il_scan_prepare(j->scanner, 0, out_type, &j->options));
     IL_TRY(il_npy_plan_pieces(&j->reader, count, window_bytes));
-    IL_TRY(il_pages_alloc(count * j->reader.element_bytes, &j->elements));
-    return il_pages_alloc(count * il_type_bytes(out_type), &j->results);
+    if (il_pages_alloc(count * j->reader.element_bytes, &j->elements) != IL_OK ||
+        il_pages_alloc(count * il_type_bytes(out_type), &j->results) != IL_OK)
+        return IL_FAIL(IL_ERR_MEMORY, "%s; lower --memory", il_last_error());
+    return check_output(j);
 }
 
 static il_status scan_piece(job *j, il_npy_piece piece) {
@@ -100,7 +131,7 @@ static il_status run(job *j) {
     IL_TRY(prepare(j));
     il_npy_writer writer;
     IL_TRY(il_npy_begin(&writer, j->wanted->out_path, j->options.out_type, j->reader.header.count,
-                        !j->wanted->reverse || j->reader.pieces <= 1, &j->reader.identity));
+                        replaces_input(j)));
     il_meter meter = il_meter_begin(input_bytes(j));
     const il_status status = il_npy_end(&writer, scan_pieces(j, &writer, &meter));
     il_meter_end(&meter);

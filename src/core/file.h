@@ -14,10 +14,14 @@ bool il_read_text(char *text, size_t capacity, const char *path_format, ...) IL_
 typedef struct il_output {
     FILE *file;
     char path[PATH_MAX];
-    char draft_path[PATH_MAX + 64]; /* empty for a pipe or a device, which is written directly */
+    char draft_path[PATH_MAX + 64]; /* empty if it is written directly */
 } il_output;
 
-/* A file that it is to replace must be writable, and passes its permissions on. */
+/* A pipe, a device or an open descriptor cannot be replaced, so it is appended to directly. */
+bool il_output_is_direct(const char *path);
+
+/* A link keeps pointing at its file. A file that is to be replaced must be writable, and passes its
+ * permissions on. */
 il_status il_output_open(il_output *output, const char *path);
 
 /* The error for a write to it that failed with this errno. */

@@ -31,7 +31,7 @@ typedef struct il_layout {
     size_t items;
     size_t granule;
     size_t arrays;
-    bool backward; /* chunks take the items from the end; for arrays without halos or offsets */
+    bool backward; /* chunks take the items from the end */
     bool ragged;
     bool writes_in_place; /* some split output is borrowed */
     size_t home_bytes;    /* of all arrays */

@@ -85,6 +85,11 @@ void il_pipeline_unclaim(il_pipeline *pipeline);
 /* Replaces an array, or adds the next. */
 il_status il_pipeline_set_array(il_pipeline *pipeline, size_t index, const il_array *array);
 
+/* Makes chunks take the items from the end. No array may have halos or offsets. */
+static inline void il_pipeline_set_backward(il_pipeline *pipeline, bool backward) {
+    pipeline->layout.backward = backward;
+}
+
 /* Marks this thread as one of the pipeline's own. */
 void il_pipeline_serve(const il_pipeline *pipeline);
 

@@ -34,7 +34,7 @@ static il_status run_pipeline(il_scanner *scanner, const il_request *request, vo
         IL_TRY(il_pipeline_set_array(
             *pipeline, 1, IL_ARRAY(.out = request->out, .item_bytes = request->out_bytes)));
     IL_TRY(il_pipeline_follow(*pipeline, stream));
-    (*pipeline)->layout.backward = request->reverse;
+    il_pipeline_set_backward(*pipeline, request->reverse);
     scanner->piped = *request;
     scanner->chunk_error.status = IL_OK;
     const il_status status = il_pipeline_run(*pipeline, request->count);
@@ -52,13 +52,13 @@ static il_status run_in_place(il_scanner *scanner, const il_request *request, vo
 
 static il_status copy_carry(const il_scanner *scanner, void *to, const void *from, void *stream) {
     return il_copy(
-        scanner->device, to, from, sizeof(il_progress),
+        scanner->device, to, from, sizeof(il_past),
         IL_COPY_OPTIONS(.stream = stream, .timeout_seconds = scanner->options.timeout_seconds));
 }
 
 /* Starts the device's carry from the caller's, or from nothing. */
 static il_status send_carry(il_scanner *scanner, const il_request *request, void *stream) {
-    il_progress *staged = &scanner->mailbox->carry;
+    il_past *staged = &scanner->mailbox->carry;
     staged->count = 0;
     if (request->carry) {
         IL_TRY(copy_carry(scanner, staged, request->carry, stream));
@@ -75,8 +75,8 @@ il_status il_scanner_offload(il_scanner *scanner, const il_request *request,
     il_request inner = *request;
     if (where->on_host[IL_REGION_TOTAL])
         inner.total = &mailbox->total;
-    /* A pipeline can fail part of the way, and the caller's carry should then be as it was. */
-    if (piped || where->on_host[IL_REGION_CARRY]) {
+    /* If this fails or times out, the caller's carry is to be as it was. */
+    if (piped || request->carry) {
         IL_TRY(send_carry(scanner, request, stream));
         inner.carry = scanner->device_carry;
     }
@@ -84,7 +84,7 @@ il_status il_scanner_offload(il_scanner *scanner, const il_request *request,
     scanner->plan.route = piped ? IL_SCAN_THROUGH_PIPELINE : IL_SCAN_ON_DEVICE;
     IL_TRY(piped ? run_pipeline(scanner, &inner, stream) : run_in_place(scanner, &inner, stream));
 
-    if (request->carry && request->carry != inner.carry) {
+    if (request->carry) {
         IL_TRY(copy_carry(scanner, &mailbox->carry, inner.carry, stream));
         IL_TRY(copy_carry(scanner, request->carry, &mailbox->carry, stream));
     }

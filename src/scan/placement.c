@@ -16,30 +16,6 @@ enum { FEW_ELEMENTS = 8192 };
 /* The model is trusted when it finds one side this many times as fast. */
 static const double CLEAR_LEAD = 2;
 
-il_status il_locate(il_device *device, const il_request *request, il_whereabouts *where) {
-    il_region regions[IL_REGION_COUNT];
-    il_request_regions(request, regions);
-    *where = (il_whereabouts){0};
-    for (size_t i = 0; i < IL_REGION_COUNT; i++) {
-        const il_region *region = &regions[i];
-        if (region->bytes == 0)
-            continue;
-        il_memory kind;
-        const il_status status =
-            device->backend->classify(device, region->start, region->bytes, &kind);
-        if (status != IL_OK)
-            return IL_FAIL(status, "`%s`: %s", region->name, il_last_error());
-        where->on_host[i] = kind == IL_MEMORY_PAGEABLE || kind == IL_MEMORY_PINNED;
-        where->any_on_host |= where->on_host[i];
-        where->any_on_device |= !where->on_host[i];
-        if (where->on_host[i] && (i == IL_REGION_IN || i == IL_REGION_OUT))
-            *(i == IL_REGION_IN ? &where->traffic.up : &where->traffic.down) =
-                kind == IL_MEMORY_PINNED ? (il_flow){.direct_bytes = region->bytes, .arrays = 1}
-                                         : (il_flow){.staged_bytes = region->bytes, .arrays = 1};
-    }
-    return IL_OK;
-}
-
 /* Times one thread on the first elements, from the cache. Products take many times as long as sums.
  */
 static double compute_seconds(il_device *device, const il_request *request) {

@@ -1,4 +1,4 @@
-/* Where a request's memory is, and whether the CPU or the device should take host data. The first
+/* Whether the CPU or the device should take host data. The first
  * scan follows the model. If that is a close call, repeats are timed on both. */
 #ifndef IL_SCAN_PLACEMENT_H
 #define IL_SCAN_PLACEMENT_H
@@ -7,16 +7,6 @@
 #include "device/device.h"
 #include "plan/traffic.h"
 #include "scan/request.h"
-
-/* What a request lacks counts as on neither side. */
-typedef struct il_whereabouts {
-    bool on_host[IL_REGION_COUNT];
-    bool any_on_host;
-    bool any_on_device;
-    il_traffic traffic; /* of the arrays, if the device is to scan them */
-} il_whereabouts;
-
-il_status il_locate(il_device *device, const il_request *request, il_whereabouts *where);
 
 typedef struct il_placement {
     il_traffic traffic; /* of the work that the rest is about */

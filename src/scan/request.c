@@ -11,7 +11,7 @@
 #include "scan/host/kernels.h"
 #include "scan/types.h"
 
-static_assert(sizeof(il_progress) <= sizeof(il_carry), "a carry has room to grow");
+static_assert(sizeof(il_past) <= sizeof(il_carry), "a carry has room to grow");
 
 static il_status check_type(const char *what, il_type type) {
     return il_type_bytes(type) > 0
@@ -24,10 +24,11 @@ static il_status check_types(il_type type, il_type out_type, const il_scan_optio
     IL_TRY(check_type("out_type", out_type));
     const char *name = il_types[out_type].name;
     if (!il_type_widens_to(type, out_type))
-        return IL_FAIL(IL_ERR_ARGUMENT,
-                       "a scan of %s cannot give %s; out_type must hold every value of the input, "
-                       "and be a float only if that is",
-                       il_types[type].name, name);
+        return IL_FAIL(
+            IL_ERR_ARGUMENT,
+            "a scan of %s cannot give %s; an integer widens to an integer that holds all of its "
+            "values, and a float to a larger float",
+            il_types[type].name, name);
 
     const il_op op = options->op;
     if ((unsigned)op >= IL_OP_COUNT)
@@ -87,7 +88,7 @@ static il_value word_value(const il_request *request, uint64_t number) {
                : value_of(request, IL_U32, &(uint32_t){(uint32_t)number});
 }
 
-/* That of the output's type, which may be narrower than the accumulator. */
+/* The identity of the output's type, which may be narrower than the accumulator. */
 static il_value identity_of(const il_request *request, il_op op) {
     const il_type_facts *out = &il_types[request->out_type];
     if (out->nature == IL_FLOATING)
@@ -149,7 +150,7 @@ il_status il_request_complete(il_request *request, const il_scan_options *option
     IL_TRY(check_types(request->type, request->out_type, options));
     request->in_bytes = il_types[request->type].bytes;
     request->out_bytes = il_types[request->out_type].bytes;
-    request->carry = (il_progress *)options->carry;
+    request->carry = (il_past *)options->carry;
     request->has_initial = options->initial != NULL;
     request->exclusive = options->exclusive;
     request->reverse = options->reverse;

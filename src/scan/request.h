@@ -10,19 +10,19 @@
 
 enum { IL_INDEX_BITS = 64, IL_CARRY_VERSION = 1 };
 
-/* An il_carry from the inside. For each set bit k of the count, blocks[k] is the total of the
- * aligned block of 2^k elements that the bit names. */
-typedef struct il_progress {
+/* The elements that a scan has seen, which is what an il_carry begins with. For each set bit k of
+ * the count, blocks[k] is the total of the aligned block of 2^k elements that the bit names. */
+typedef struct il_past {
     uint64_t count;
     uint64_t signature; /* of the scan that it belongs to; 0 in a new carry */
     il_value blocks[IL_INDEX_BITS];
-} il_progress;
+} il_past;
 
 typedef struct il_request {
     const void *in;
     void *out; /* NULL in a reduction */
     void *total;
-    il_progress *carry;
+    il_past *carry;
     size_t count;
     size_t in_bytes; /* of an element */
     size_t out_bytes;

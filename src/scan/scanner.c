@@ -26,7 +26,7 @@ static il_status equip(il_scanner *scanner) {
     *scanner->mailbox = (il_mailbox){0};
     scanner->launcher = (il_launcher){.device = device,
                                       .timeout_seconds = scanner->options.timeout_seconds,
-                                      .fault = &scanner->mailbox->fault};
+                                      .faults = &scanner->mailbox->faults};
     return il_memory_alloc(device, IL_MEMORY_DEVICE, sizeof *scanner->device_carry,
                            (void **)&scanner->device_carry);
 }
@@ -51,6 +51,8 @@ il_status il_scanner_create(il_device *device, const il_scanner_options *options
     il_scanner_options chosen;
     IL_TRY(IL_READ_OPTIONS(il_scanner_options, &chosen, options));
     IL_TRY(il_resolve_timeout(&chosen.timeout_seconds));
+    if (chosen.reserved)
+        return IL_FAIL(IL_ERR_ARGUMENT, "il_scanner_options.reserved must be 0");
     chosen.may_use_cpu |= device->automatic;
 
     il_scanner *created = calloc(1, sizeof *created);
@@ -196,6 +198,24 @@ il_status il_reduce(il_scanner *scanner, void *total, const void *in, size_t cou
                        "il_reduce takes its total as an argument; leave options->total NULL");
     il_request request = {.in = in, .total = total, .count = count, .type = type};
     return run(scanner, &request, &chosen);
+}
+
+il_status il_scan_prepare(il_scanner *scanner, size_t count, il_type type,
+                          const il_scan_options *options) {
+    IL_REQUIRE(scanner);
+    il_scan_options chosen;
+    IL_TRY(IL_READ_OPTIONS(il_scan_options, &chosen, options));
+    il_request request = {.total = chosen.total, .type = type};
+    IL_TRY(il_request_complete(&request, &chosen));
+    if (!il_has_gpu(scanner))
+        return IL_OK;
+    request.count = il_min(count, SIZE_MAX / 2) + 1; /* as a reduction's total takes */
+    IL_TRY(claim(scanner));
+    void *previous = il_device_enter(scanner->device);
+    const il_status status = il_launcher_prepare(&scanner->launcher, &request);
+    il_device_leave(scanner->device, previous);
+    unclaim(scanner);
+    return status;
 }
 
 il_status il_scan_wait(il_scanner *scanner, void *stream) {

@@ -1,9 +1,10 @@
 /* A scanner from the inside.
  *
- *     scanner.c    the handle and its calls           host/   the CPU's scan
- *     request.c    checking a call                    cuda/   the GPU's
- *     offload.c    host data, totals and carries for a device
- *     placement.c  choosing between the CPU and the device
+ *     scanner.c      the handle and its calls                  host/  the CPU's scan
+ *     request.c      checking a call                           cuda/  the GPU's
+ *     whereabouts.c  looking up its memory
+ *     placement.c    choosing between the CPU and the device
+ *     offload.c      host data, totals and carries for a device
  *
  * Functions here are called with the device entered. */
 #ifndef IL_SCAN_SCANNER_H
@@ -14,12 +15,13 @@
 #include "core/status.h"
 #include "scan/cuda/scan.h"
 #include "scan/placement.h"
+#include "scan/whereabouts.h"
 
 /* Pinned, so that kernels and copy engines reach it. */
 typedef struct il_mailbox {
-    il_progress carry;
+    il_past carry;
     il_value total;
-    int fault;
+    il_faults faults;
 } il_mailbox;
 
 struct il_scanner {
@@ -32,7 +34,7 @@ struct il_scanner {
     /* The rest is for devices with memory of their own. */
     il_launcher launcher;
     il_mailbox *mailbox;
-    il_progress *device_carry;
+    il_past *device_carry;
     il_pipeline *pipelines[2]; /* for reductions, and for scans */
     il_request piped;          /* what their chunks are parts of */
     il_error chunk_error;

@@ -261,13 +261,52 @@ def test_the_output_may_be_the_input_and_keeps_its_permissions(run):
     assert os.path.islink("link.npy")
 
 
-def test_a_pipe_takes_the_output_unless_it_would_come_backward():
-    values = draw("i8", 50000)
+def test_a_dangling_link_leads_to_the_new_file(run):
+    np.save("in.npy", [1, 2])
+    os.mkdir("links")
+    os.symlink("second", "links/first")
+    os.symlink("../out.npy", "links/second")
+    assert run("interlace", "scan", "in.npy", "links/first").returncode == 0
+    assert np.load("out.npy").tolist() == [1, 3]
+    assert os.path.islink("links/first")
+    assert os.path.islink("links/second")
+
+
+def test_links_in_a_circle_are_refused(run):
+    np.save("in.npy", [1, 2])
+    os.symlink("out.npy", "out.npy")
+    assert_failed(run("interlace", "scan", "in.npy", "out.npy"), "links", "in.npy", "out.npy")
+
+
+@pytest.mark.parametrize("has_name", [True, False])
+def test_a_file_behind_a_descriptor_is_appended_to(has_name):
+    np.save("in.npy", [1, 2])
+    os.symlink("/proc/self/fd/1", "stdout")
+    with open("log", "a+b", buffering=0) as log:
+        log.write(b"earlier")
+        if not has_name:
+            os.remove("log")
+        subprocess.run([BIN / "interlace", "scan", "in.npy", "stdout"], stdout=log, check=True)
+        log.seek(0)
+        assert log.read() == b"earlier" + npy_bytes(np.array([1, 3]))
+    assert os.path.islink("stdout")
+
+
+def test_an_input_with_a_second_array_is_not_replaced(run):
+    Path("in.npy").write_bytes(GOOD + GOOD)
+    assert_failed(run("interlace", "scan", "in.npy", "in.npy"), "after its first array", "in.npy")
+    assert Path("in.npy").read_bytes() == GOOD + GOOD
+
+
+def test_a_pipe_takes_a_reverse_scan_only_if_it_fits_in_memory(run):
+    values = draw("i8", 1500000)
     np.save("in.npy", values)
-    command = [BIN / "interlace", "scan", "in.npy", "/dev/stdout", "--memory", "64K"]
-    assert subprocess.check_output(command) == npy_bytes(np.cumsum(values))
-    result = subprocess.run([*command, "--reverse"], capture_output=True, text=True, check=False)
-    assert_failed(result, "not a pipe", "in.npy")
+    command = [BIN / "interlace", "scan", "in.npy", "-"]
+    assert subprocess.check_output([*command, "--memory", "1M"]) == npy_bytes(np.cumsum(values))
+    backward = np.cumsum(values[::-1])[::-1]
+    assert subprocess.check_output([*command, "--reverse"]) == npy_bytes(backward)
+    result = run("interlace", "scan", "in.npy", "-", "--reverse", "--memory", "1M")
+    assert_failed(result, "do not all fit in --memory", "in.npy")
 
 
 @pytest.mark.parametrize("output", ["out.npy", "in.npy"])
@@ -289,7 +328,7 @@ def sparse_file(count):
     array.flush()
 
 
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGUSR1])
 @pytest.mark.parametrize("output", ["out.npy", "in.npy"])
 def test_a_signal_leaves_nothing_and_spares_the_input(number, output):
     sparse_file(2**26)
@@ -309,7 +348,7 @@ def test_a_signal_leaves_nothing_and_spares_the_input(number, output):
 
 def peak_kib_while_scanning(count):
     sparse_file(count)
-    command = [BIN / "interlace", "scan", "in.npy", "/dev/stdout", "--memory", "2M"]
+    command = [BIN / "interlace", "scan", "in.npy", "-", "--memory", "2M"]
     with subprocess.Popen([*command, "--device", "host"], stdout=subprocess.PIPE) as process:
         for _ in range(count * 4 // 2**20 - 1):
             process.stdout.read(2**20)

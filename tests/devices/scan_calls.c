@@ -36,6 +36,9 @@ TEST(bad_arguments_are_refused_and_nothing_is_written) {
     REFUSED(il_scan(s, a + 4, a, 4, IL_F32, IL_SCAN_OPTIONS(.carry = (il_carry *)a)), "`carry` (");
     REFUSED(il_scan(s, (char *)a + 18, a, 2, IL_F32, NULL), "not aligned to 4");
     REFUSED(il_scan(s, a, a, SIZE_MAX / 2, IL_F32, NULL), "address space");
+    REFUSED(il_scan_prepare(s, 4, IL_F32, IL_SCAN_OPTIONS(.op = IL_XOR)), "f32 has no `xor`");
+    REFUSED(il_scanner_create(device, IL_SCANNER_OPTIONS(.reserved = 1), &(il_scanner *){NULL}),
+            "reserved");
     if (has_own_memory())
         REFUSED(il_scan(s, a, a, 1 << 28, IL_F32, NULL), "`in`: ");
     assert_holds(device, a, before, sizeof before);

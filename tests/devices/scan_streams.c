@@ -130,39 +130,74 @@ TEST(scanners_run_on_several_streams_at_once) {
     }
 }
 
+/* Returns IL_OK only if both results are right. */
+static il_status race(il_scanner *scanner, const job jobs[2]) {
+    gate g = {0};
+    cudaEvent_t start;
+    assert_ok(il_scan_prepare(scanner, COUNT, IL_F32, NULL));
+    assert_cuda(cudaEventCreate(&start));
+    assert_ok(il_stream_enqueue(device, jobs[0].stream, wait_at_gate, &g));
+    assert_cuda(cudaEventRecord(start, jobs[0].stream));
+    assert_cuda(cudaStreamWaitEvent(jobs[1].stream, start, 0));
+    for (size_t i = 0; i < 40; i++) {
+        const job *j = &jobs[i % 2];
+        assert_ok(
+            il_scan(scanner, j->out, j->in, COUNT, IL_F32, IL_SCAN_OPTIONS(.stream = j->stream)));
+    }
+    g.open = true;
+    assert_cuda(cudaDeviceSynchronize());
+    assert_cuda(cudaEventDestroy(start));
+    const il_status status = il_scan_wait(scanner, NULL);
+    for (size_t i = 0; i < 2 && status == IL_OK; i++)
+        check_job(&jobs[i]);
+    return status;
+}
+
 TEST(one_scanner_on_two_streams_is_right_or_says_so) {
     job jobs[] = {begin_job(1), begin_job(2)};
     size_t collisions = 0;
-    for (size_t round = 0; round < 100; round++) {
-        il_scanner *scanner = jobs[0].scanner;
-        gate g = {0};
-        cudaEvent_t start;
-        assert_ok(il_scan(scanner, jobs[0].out, jobs[0].in, COUNT, IL_U32,
-                          IL_SCAN_OPTIONS(.stream = jobs[0].stream)));
-        assert_cuda(cudaEventCreate(&start));
-        assert_ok(il_stream_enqueue(device, jobs[0].stream, wait_at_gate, &g));
-        assert_cuda(cudaEventRecord(start, jobs[0].stream));
-        assert_cuda(cudaStreamWaitEvent(jobs[1].stream, start, 0));
-        for (size_t i = 0; i < 20; i++) {
-            const job *j = &jobs[i % 2];
-            assert_ok(il_scan(scanner, j->out, j->in, COUNT, IL_F32,
-                              IL_SCAN_OPTIONS(.stream = j->stream)));
-        }
-        g.open = true;
-        assert_cuda(cudaDeviceSynchronize());
-        assert_cuda(cudaEventDestroy(start));
-        const il_status status = il_scan_wait(scanner, jobs[0].stream);
-        collisions += status == IL_ERR_BUSY;
-        for (size_t i = 0; i < 2 && status != IL_ERR_BUSY; i++)
-            check_job(&jobs[i]);
+    for (size_t round = 0; round < 30; round++) {
+        il_scanner *scanner;
+        assert_ok(il_scanner_create(device, NULL, &scanner));
+        const il_status status = race(scanner, jobs);
+        if (status != IL_OK)
+            assert_fails(status, IL_ERR_BUSY, "its own scanner");
+        collisions += status != IL_OK;
+        assert_ok(il_scanner_destroy(scanner));
     }
-    print_message("%zu collisions\n", collisions);
-    check_trial(jobs[0].scanner, (trial){.type = IL_F32, .count = COUNT});
     end_job(&jobs[0]);
     end_job(&jobs[1]);
+    if (collisions == 0) /* as under a tool that runs one kernel at a time */
+        skip();
 }
 
-/* Launches start before the one ahead has ended, and must not read early. */
+TEST(a_prepared_scan_does_not_wait_for_the_programs_other_kernels) {
+    job j = begin_job(5);
+    job other = begin_job(6);
+    const il_scan_options *options = IL_SCAN_OPTIONS(.stream = j.stream, .op = IL_PROD);
+    assert_ok(il_scan_prepare(j.scanner, COUNT / 2, IL_U64, options));
+    const size_t scratch_bytes = scan_plan_of(j.scanner).scratch_bytes;
+    assert_cuda(launch_delay(other.stream, 1));
+    assert_ok(il_reduce(j.scanner, j.out, j.in, COUNT / 2, IL_U64, options));
+    assert_ok(il_scan(j.scanner, j.out, j.in, COUNT / 2, IL_U64, options));
+    assert_ok(il_scan_wait(j.scanner, j.stream));
+    assert_int_equal(cudaStreamQuery(other.stream), cudaErrorNotReady);
+    assert_int_equal(scan_plan_of(j.scanner).scratch_bytes, scratch_bytes);
+    end_job(&other);
+    end_job(&j);
+}
+
+TEST(a_scan_that_is_launched_early_waits_for_its_input) {
+    job j = begin_job(7);
+    for (uint32_t value = 1; value <= 3; value++) {
+        assert_cuda(launch_late_store(j.stream, (uint32_t *)j.in, value, 20e-3));
+        assert_ok(il_scan(j.scanner, j.out, j.in, 1, IL_U32, IL_SCAN_OPTIONS(.stream = j.stream)));
+        assert_ok(il_scan_wait(j.scanner, j.stream));
+        assert_holds(device, j.out, &value, sizeof value);
+    }
+    end_job(&j);
+}
+
 TEST(each_scan_in_a_queue_sees_the_last_ones_output) {
     enum { SCANS = 40 };
     job j = begin_job(4);
@@ -191,4 +226,6 @@ TEST_MAIN(cmocka_unit_test(a_first_scan_is_one_node_of_a_graph_that_outlives_the
           cmocka_unit_test(a_graph_refuses_host_memory_and_takes_its_own_on_trust),
           cmocka_unit_test(scanners_run_on_several_streams_at_once),
           cmocka_unit_test(one_scanner_on_two_streams_is_right_or_says_so),
+          cmocka_unit_test(a_prepared_scan_does_not_wait_for_the_programs_other_kernels),
+          cmocka_unit_test(a_scan_that_is_launched_early_waits_for_its_input),
           cmocka_unit_test(each_scan_in_a_queue_sees_the_last_ones_output))

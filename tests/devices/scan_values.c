@@ -66,7 +66,7 @@ static void check_sums_around(il_type type, size_t boundary) {
 }
 
 /* Vectors, lanes, warps, blocks, tiles, chunks and the levels of the grid's tree are all powers of
- * two. On the CPU, threads join in at 1 MiB, and streaming stores at 4. */
+ * two. On the CPU, threads join in at 1 MiB, and streaming stores at 16. */
 TEST(float_sums_on_both_sides_of_every_boundary) {
     const il_type types[] = {IL_F16, IL_BF16, IL_F32, IL_F64};
     for (const il_type *type = types; type < types + COUNT_OF(types); type++) {
@@ -79,6 +79,7 @@ TEST(float_sums_on_both_sides_of_every_boundary) {
                 check_sums_around(*type, 3 * boundary);
         }
     }
+    check_sums_around(IL_F64, 16 * MIB / sizeof(double));
 }
 
 /* Enough to prefetch, and to wait for tiles that are not resident yet. */
@@ -149,10 +150,16 @@ TEST(random_large_scans) {
     random_source r = {4};
     for (uint64_t seed = 0; seed < seed_count() / 20; seed++) {
         trial t = draw_trial(&r, 17);
-        t.count += (is_gpu() ? 20 : 5) * MIB / il_type_bytes(t.options.out_type);
+        const size_t out_bytes = il_type_bytes(t.options.out_type);
+        t.count += (out_bytes >= 4 || is_gpu() ? 17 : 2) * MIB / out_bytes;
         t.pieces = seed % 3;
         check_form(t, &r);
     }
+    check_trial(shared_scanner, (trial){.type = IL_F32,
+                                        .count = 17 * MIB / sizeof(float),
+                                        .options = {.initial = &(float){1}, .exclusive = 1},
+                                        .in_shift = 5,
+                                        .in_place = true});
 }
 
 /* A carry of version 1 has a word that tells its scan, then two words for each bit of the count. */

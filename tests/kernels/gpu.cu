@@ -19,9 +19,26 @@ static __device__ uint64_t nanoseconds_now() {
     return now;
 }
 
-static __global__ void delay(uint64_t nanoseconds) {
+static __device__ void spin(uint64_t nanoseconds) {
     for (const uint64_t start = nanoseconds_now(); nanoseconds_now() - start < nanoseconds;) {
     }
+}
+
+static __global__ void delay(uint64_t nanoseconds) {
+    spin(nanoseconds);
+}
+
+static __global__ void store_late(uint32_t *word, uint32_t value, uint64_t nanoseconds) {
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 900
+    asm volatile("griddepcontrol.launch_dependents;");
+#endif
+    spin(nanoseconds);
+    *word = value;
+}
+
+int launch_late_store(void *stream, uint32_t *word, uint32_t value, double seconds) {
+    LAUNCH(store_late, 1, stream, word, value, (uint64_t)(seconds * 1e9));
+    return LAUNCH_RESULT();
 }
 
 int launch_delay(void *stream, double seconds) {

@@ -61,6 +61,9 @@ extern const test_kernels gpu_kernels;
 /* Keeps one GPU thread busy for so long. */
 int launch_delay(void *stream, double seconds);
 
+/* Lets the next kernel be launched at once, but stores the value only after so long. */
+int launch_late_store(void *stream, uint32_t *word, uint32_t value, double seconds);
+
 /* Kills the context. */
 int launch_trap(void *stream);
 

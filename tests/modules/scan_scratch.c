@@ -44,25 +44,57 @@ TEST(words_of_long_ago_are_gone_when_their_tag_comes_round_again) {
     assert_int_equal(late_word >> 32, 1);
 }
 
-TEST(tickets_that_another_launch_took_are_an_error_and_no_hang) {
+/* The next launch finds three tickets gone, so its first tiles are never done. Its last three
+ * blocks draw them with the next tag. */
+static void lose_three_tickets(uint64_t launches, bool with_own_marks) {
     assert_ok(sum_copies_of(1, COUNT));
-    set_tickets(1000ULL << IL_TICKET_BITS | 3);
-    assert_fails(sum_copies_of(2, COUNT), IL_ERR_BUSY, "its own scanner");
-    assert_ok(sum_copies_of(3, COUNT));
+    const uint64_t marks = with_own_marks ? 3ULL * (scanner->launcher.launches + 1U) : 0;
+    set_tickets((marks << IL_TAG_BITS | launches) << IL_TICKET_BITS | 3);
 }
+
+TEST(a_launch_notices_the_tickets_of_another_and_the_scanner_stays_ruined) {
+    lose_three_tickets(1000, false);
+    assert_fails(sum_copies_of(2, COUNT), IL_ERR_BUSY, "its own scanner");
+    assert_fails(il_scan_wait(scanner, NULL), IL_ERR_BUSY, "destroy it");
+    assert_fails(il_scan(scanner, values, values, 1, IL_U32, NULL), IL_ERR_BUSY, "destroy it");
+}
+
+TEST(a_tile_notices_the_totals_of_a_later_launch) {
+    lose_three_tickets(1000, true);
+    assert_fails(sum_copies_of(2, COUNT), IL_ERR_BUSY, "its own scanner");
+}
+
+TEST(a_tile_gives_up_on_a_total_that_never_comes) {
+    lose_three_tickets((1ULL << IL_TAG_BITS) - 1, true); /* so that the next tag is a lower one */
+    scanner->launcher.timeout_seconds = 0.01;
+    assert_fails(sum_copies_of(2, COUNT), IL_ERR_DEVICE, "no progress");
+}
+
+static int create_scanner(void **state) {
+    (void)state;
+    return il_scanner_create(device, NULL, &scanner) != IL_OK;
+}
+
+static int destroy_scanner(void **state) {
+    (void)state;
+    return il_scanner_destroy(scanner) != IL_OK;
+}
+
+#define WITH_NEW_SCANNER(test)                                                                     \
+    cmocka_unit_test_setup_teardown(test, create_scanner, destroy_scanner)
 
 int main(void) {
     if (il_device_open("cuda", NULL, &device) != IL_OK) {
         printf("skipped: %s\n", il_last_error());
         return 77;
     }
-    assert_ok(il_scanner_create(device, NULL, &scanner));
     assert_ok(il_alloc(device, IL_MEMORY_MANAGED, COUNT * sizeof *values, (void **)&values));
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(words_of_long_ago_are_gone_when_their_tag_comes_round_again),
-        cmocka_unit_test(tickets_that_another_launch_took_are_an_error_and_no_hang)};
+        WITH_NEW_SCANNER(words_of_long_ago_are_gone_when_their_tag_comes_round_again),
+        WITH_NEW_SCANNER(a_launch_notices_the_tickets_of_another_and_the_scanner_stays_ruined),
+        WITH_NEW_SCANNER(a_tile_notices_the_totals_of_a_later_launch),
+        WITH_NEW_SCANNER(a_tile_gives_up_on_a_total_that_never_comes)};
     const int failures = cmocka_run_group_tests(tests, NULL, NULL);
-    il_scanner_destroy(scanner);
     il_device_close(device);
     return failures != 0;
 }

@@ -10,7 +10,8 @@
 #include "core/numbers.h"
 #include "core/text.h"
 
-static const int fatal_signals[] = {SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGPIPE, SIGXCPU};
+static const int fatal_signals[] = {SIGINT,  SIGTERM, SIGHUP,  SIGQUIT, SIGPIPE,
+                                    SIGXCPU, SIGUSR1, SIGUSR2, SIGALRM};
 
 static const char *_Atomic draft_path;
 
@@ -22,7 +23,7 @@ static void remove_draft_and_die(int number) {
     raise(number);
 }
 
-/* Signals wait until the handler knows the draft's name. Those that were ignored stay so. */
+/* This thread takes no signal until the handler knows the draft's name. Ignored signals stay so. */
 static il_status open_guarded(il_output *output, const char *path) {
     sigset_t fatal;
     sigset_t previous;
@@ -38,8 +39,7 @@ static il_status open_guarded(il_output *output, const char *path) {
     signal(SIGXFSZ, SIG_IGN); /* a limit on file sizes is then an error like a full disk */
 
     /* Opening a named pipe can wait for ever, and makes no draft. */
-    struct stat existing;
-    if (stat(path, &existing) == 0 && !S_ISREG(existing.st_mode))
+    if (il_output_is_direct(path))
         sigemptyset(&fatal);
     pthread_sigmask(SIG_BLOCK, &fatal, &previous);
     const il_status status = il_output_open(output, path);
@@ -54,14 +54,8 @@ static il_status write_bytes(il_npy_writer *writer, const void *bytes, size_t co
                : il_output_failure(&writer->output, errno);
 }
 
-static il_status start_file(il_npy_writer *writer, il_type type, size_t count, bool in_order) {
+static il_status start_file(il_npy_writer *writer, il_type type, size_t count) {
     const int file = fileno(writer->output.file);
-    if (!in_order && lseek(file, 0, SEEK_CUR) < 0)
-        return IL_FAIL(IL_ERR_ARGUMENT,
-                       "cannot write %s: a reverse scan of an array larger than --memory needs a "
-                       "file, and not a pipe",
-                       writer->output.path);
-
     const size_t bytes = IL_NPY_WRITTEN_HEADER_BYTES + count * writer->element_bytes;
     if (writer->output.draft_path[0] && fallocate(file, 0, 0, (off_t)bytes) != 0 &&
         (errno == ENOSPC || errno == EDQUOT || errno == EFBIG)) {
@@ -74,14 +68,12 @@ static il_status start_file(il_npy_writer *writer, il_type type, size_t count, b
 }
 
 il_status il_npy_begin(il_npy_writer *writer, const char *path, il_type type, size_t count,
-                       bool in_order, const struct stat *input) {
-    struct stat existing;
-    writer->replaces_input = stat(path, &existing) == 0 && existing.st_dev == input->st_dev &&
-                             existing.st_ino == input->st_ino;
+                       bool replaces_input) {
+    writer->replaces_input = replaces_input;
     writer->element_bytes = il_type_bytes(type);
     writer->next = 0;
     IL_TRY(open_guarded(&writer->output, path));
-    const il_status status = start_file(writer, type, count, in_order);
+    const il_status status = start_file(writer, type, count);
     return status == IL_OK ? IL_OK : il_npy_end(writer, status);
 }
 

@@ -3,8 +3,6 @@
 #ifndef IL_CLI_NPY_WRITER_H
 #define IL_CLI_NPY_WRITER_H
 
-#include <sys/stat.h>
-
 #include <interlace/scan.h>
 
 #include "core/file.h"
@@ -16,11 +14,11 @@ typedef struct il_npy_writer {
     bool replaces_input;
 } il_npy_writer;
 
-/* Claims the space at once, where the file system can. Unless the pieces come in order, the path
- * must not be a pipe. */
+/* Claims the space at once, where the file system can. */
 il_status il_npy_begin(il_npy_writer *writer, const char *path, il_type type, size_t count,
-                       bool in_order, const struct stat *input);
+                       bool replaces_input);
 
+/* A direct output takes its pieces only in order. */
 il_status il_npy_write(il_npy_writer *writer, const void *elements, size_t first, size_t count);
 
 /* Keeps the file if `status` is IL_OK, and otherwise removes it and returns that. */

@@ -10,8 +10,8 @@
 
 typedef struct il_gpu {
     CUcontext context;
-    cudaStream_t
-        own_stream; /* for clearing, and for frees, since cudaFree waits for the whole device */
+    /* For clearing memory, and for freeing it, since cudaFree waits for the whole device. */
+    cudaStream_t own_stream;
     int urgent_priority;
     size_t max_pitch;
     size_t cache_bytes;  /* of L2 */

@@ -6,6 +6,11 @@ static il_status absent(void) {
     return IL_FAIL(IL_ERR_NO_DEVICE, "Interlace was built without CUDA");
 }
 
+il_status il_launcher_prepare(il_launcher *launcher, const il_request *request) {
+    (void)launcher, (void)request;
+    return absent();
+}
+
 il_status il_launcher_scan(il_launcher *launcher, const il_request *request, void *stream) {
     (void)launcher, (void)request, (void)stream;
     return absent();

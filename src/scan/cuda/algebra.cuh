@@ -13,6 +13,10 @@
 
 namespace il {
 
+using detail::block_tree;
+using detail::thread_tree;
+using detail::warp_tree;
+
 #define IL_NAME_ACCUMULATOR(accumulator, type) using accumulator = type;
 IL_ACCUMULATORS(IL_NAME_ACCUMULATOR)
 

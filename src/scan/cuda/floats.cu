@@ -1,7 +1,7 @@
 #include "scan/cuda/kernel.cuh"
 
 const void *il_float_kernel(const il_request *request) {
-    if (il_keeps_halves(request))
+    if (il_has_16_bit_tiles(request))
         return request->type == IL_F16 ? il::kernel_address<float, il::ops::sum, __half>()
                                        : il::kernel_address<float, il::ops::sum, __nv_bfloat16>();
     switch (request->algebra) {

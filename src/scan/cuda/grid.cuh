@@ -12,14 +12,14 @@
 
 namespace il {
 
-IL_DEVICE_INLINE void report(const il_launch &launch, int fault) {
-    *static_cast<volatile int *>(launch.fault) = fault;
+IL_DEVICE_INLINE bool is_abandoned(const il_launch &launch) {
+    return *static_cast<volatile unsigned *>(&launch.scratch->abandoned);
 }
 
-/* Two launches share the scratch, so totals may never arrive. */
-IL_DEVICE_INLINE void abandon(const il_launch &launch) {
-    *static_cast<volatile unsigned *>(&launch.scratch->abandoned) = 1;
-    report(launch, IL_FAULT_COLLISION);
+/* Totals may never arrive, so every wait on this scratch gives up, now and in later launches. */
+IL_DEVICE_INLINE void abandon(const il_launch &launch, il_ruin cause) {
+    if (atomicExch(&launch.scratch->abandoned, 1) == 0)
+        launch.faults->ruin = cause;
 }
 
 IL_DEVICE_INLINE uint64_t *published_words(const il_launch &launch) {
@@ -88,7 +88,7 @@ template <class T, class Op, unsigned TileBits> struct grid_tree {
     uint64_t tile;
     uint32_t tag;
 
-    /* Or else its first poll would go to memory. */
+    /* A later tile's leaf has left the cache since the last launch, and polls would wait for it. */
     IL_DEVICE_INLINE void prefetch_leaf(unsigned index) const {
         if (threadIdx.x == 0 && index < gridDim.x)
             ptx::prefetch_to_l2(slot(0, first_tile + index));
@@ -133,10 +133,6 @@ template <class T, class Op, unsigned TileBits> struct grid_tree {
     static constexpr unsigned most_levels =
         (IL_INDEX_BITS - TileBits + IL_FANOUT_BITS - 1) / IL_FANOUT_BITS;
 
-    /* Seconds of polling. Polls are counted, not time, so that a debugger's pause does no harm. */
-    static constexpr unsigned most_polls = 1U << 24;
-    static constexpr unsigned polls_per_check = 1U << 10;
-
     IL_DEVICE_INLINE uint64_t node(unsigned level) const {
         return tile >> (IL_FANOUT_BITS * level);
     }
@@ -173,7 +169,7 @@ template <class T, class Op, unsigned TileBits> struct grid_tree {
     IL_DEVICE_INLINE T await(const uint64_t *published) const {
         uint32_t found[words];
 #pragma unroll 1
-        for (unsigned polls = 1;; polls++) {
+        for (uint64_t polls = 1;; polls++) {
             bool complete = true;
             bool overwritten = false;
 #pragma unroll
@@ -183,16 +179,16 @@ template <class T, class Op, unsigned TileBits> struct grid_tree {
                 complete &= word >> 32 == tag;
                 overwritten |= word >> 32 > tag;
             }
-            if (complete ||
-                (polls % polls_per_check == 0 && gives_up(overwritten || polls == most_polls)))
+            if (complete || (polls % IL_POLLS_PER_CHECK == 0 &&
+                             gives_up(overwritten, polls / IL_POLLS_PER_CHECK)))
                 return bits_as<T>(found);
         }
     }
 
-    IL_DEVICE_INLINE bool gives_up(bool hopeless) const {
-        if (hopeless)
-            abandon(launch);
-        return hopeless || *static_cast<volatile unsigned *>(&launch.scratch->abandoned);
+    IL_DEVICE_INLINE bool gives_up(bool overwritten, uint64_t checks) const {
+        if (overwritten || checks >= launch.most_checks)
+            abandon(launch, overwritten ? IL_RUIN_COLLISION : IL_RUIN_STALL);
+        return is_abandoned(launch);
     }
 };
 

@@ -15,7 +15,8 @@ IL_DEVICE_INLINE void finish_launch(const il_launch &launch, uint64_t end, uint3
                           atomicInc(&scratch->finished_blocks, gridDim.x - 1) == gridDim.x - 1))
         return;
     __threadfence();
-    if (il_progress *carry = launch.request.carry; carry && threadIdx.x < IL_INDEX_BITS) {
+    if (il_past *carry = launch.request.carry;
+        carry && threadIdx.x < IL_INDEX_BITS && !is_abandoned(launch)) {
         const volatile uint64_t *words = scratch->next_carry[threadIdx.x].words;
         carry->blocks[threadIdx.x] = {{words[0], words[1]}};
         if (threadIdx.x == 0) {
@@ -43,14 +44,14 @@ __global__ void __launch_bounds__(IL_TILE_THREADS, blocks_per_sm)
     const il_request &r = launch.request;
     const uint64_t first = r.carry ? r.carry->count : 0;
     if (r.carry && !il_can_continue(&r, first, r.carry->signature)) {
-        report(launch, IL_FAULT_CARRY);
+        launch.faults->wrong_carry = true;
         return;
     }
     if (threadIdx.x == 0)
         shared.drawn = gridDim.x > 1 ? ticket::draw(launch) : ticket{};
     __syncthreads();
     if (shared.drawn.index >= gridDim.x) {
-        abandon(launch);
+        abandon(launch, IL_RUIN_COLLISION);
         return;
     }
     scan{launch, shared, first, shared.drawn, {}, {}}.run();

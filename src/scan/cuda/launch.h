@@ -4,6 +4,7 @@
 
 #include <cuda_runtime_api.h>
 
+#include "scan/cuda/faults.h"
 #include "scan/request.h"
 
 /* Six blocks of this size fit a Hopper SM. Smaller tiles, and more warps with less each, are slower
@@ -27,13 +28,15 @@ typedef struct il_scratch {
     uint64_t padding[2]; /* to a whole number of sectors */
 } il_scratch;
 
-enum { IL_NO_FAULT, IL_FAULT_CARRY, IL_FAULT_COLLISION };
+/* A wait counts polls, and not time, so that a debugger's pause does no harm. */
+enum { IL_POLLS_PER_CHECK = 1024 };
 
 typedef struct il_launch {
     il_request request;
     il_scratch *scratch;
     size_t scratch_words;
-    int *fault;           /* in mapped host memory */
+    volatile il_faults *faults;
+    unsigned most_checks;
     unsigned tiles_ahead; /* from a tile to the one that it prefetches */
     uint8_t mark;
     bool hopper;
@@ -41,7 +44,7 @@ typedef struct il_launch {
 
 /* Sums of f16 and bf16 have kernels whose tiles stay that narrow, with no room for a carry's f32.
  */
-IL_ANYWHERE bool il_keeps_halves(const il_request *request) {
+IL_ANYWHERE bool il_has_16_bit_tiles(const il_request *request) {
     return request->algebra == IL_sum_FLOAT32 && request->out_bytes == 2 && !request->carry;
 }
 

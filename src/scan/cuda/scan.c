@@ -1,6 +1,7 @@
 #include "scan/cuda/scan.h"
 
 #include "core/numbers.h"
+#include "core/text.h"
 #include "device/cuda/gpu.h"
 #include "device/memory.h"
 #include "device/stream.h"
@@ -17,7 +18,7 @@ static size_t accumulator_bytes(const il_request *request) {
 
 static size_t tile_items(const il_request *request) {
     return IL_TILE_BYTES /
-           (il_keeps_halves(request) ? request->in_bytes : accumulator_bytes(request));
+           (il_has_16_bit_tiles(request) ? request->in_bytes : accumulator_bytes(request));
 }
 
 /* Only the kernel knows where in its tile a carry leaves off. */
@@ -60,7 +61,14 @@ static il_status clear_scratch(il_launcher *launcher) {
     return IL_OK;
 }
 
-static il_status reserve_scratch(il_launcher *launcher, size_t words) {
+static il_status reserve_scratch(il_launcher *launcher, const il_request *request) {
+    const size_t tiles = count_tiles(request);
+    if (tiles >> IL_TICKET_BITS > 0)
+        return IL_FAIL(
+            IL_ERR_ARGUMENT,
+            "%zu elements are more than one launch can scan; pass them in pieces, with a carry",
+            request->count);
+    const size_t words = count_words(tiles);
     if (words <= launcher->words && !launcher->needs_clearing)
         return IL_OK;
     /* By default CUDA forbids allocating and waiting while any stream is being captured. */
@@ -80,22 +88,31 @@ static const void *kernel_for(const il_request *request) {
                                              : il_float_kernel(request);
 }
 
+il_status il_launcher_prepare(il_launcher *launcher, const il_request *request) {
+    struct cudaFuncAttributes attributes;
+    IL_TRY(il_gpu_check(launcher->device, "loading a scan kernel",
+                        cudaFuncGetAttributes(&attributes, kernel_for(request))));
+    return reserve_scratch(launcher, request);
+}
+
+/* No poll is quicker than a read from L2. */
+static unsigned checks_within(double seconds) {
+    const double check_seconds = (double)IL_POLLS_PER_CHECK * 200e-9;
+    return (unsigned)il_fmin(seconds / check_seconds + 1, UINT32_MAX);
+}
+
 il_status il_launcher_scan(il_launcher *launcher, const il_request *request, void *stream) {
     il_device *device = launcher->device;
     const size_t tiles = count_tiles(request);
-    if (tiles >> IL_TICKET_BITS > 0)
-        return IL_FAIL(
-            IL_ERR_ARGUMENT,
-            "%zu elements are more than one launch can scan; pass them in pieces, with a carry",
-            request->count);
-    IL_TRY(reserve_scratch(launcher, count_words(tiles)));
+    IL_TRY(reserve_scratch(launcher, request));
 
     const size_t ahead_bytes =
         ((const il_gpu *)device->state)->cache_bytes / CACHE_BYTES_PER_PREFETCHED_BYTE;
     il_launch launch = {.request = *request,
                         .scratch = launcher->scratches[launcher->scratch_count - 1],
                         .scratch_words = launcher->words,
-                        .fault = launcher->fault,
+                        .faults = launcher->faults,
+                        .most_checks = checks_within(launcher->timeout_seconds),
                         .tiles_ahead = (unsigned)(ahead_bytes / IL_TILE_BYTES),
                         .mark = ++launcher->launches,
                         .hopper = device->instructions.hopper};
@@ -112,20 +129,24 @@ il_status il_launcher_scan(il_launcher *launcher, const il_request *request, voi
 }
 
 il_status il_launcher_check(il_launcher *launcher) {
-    volatile int *reported = launcher->fault;
-    const int fault = *reported;
-    if (fault == IL_NO_FAULT)
+    const char *name = launcher->device->info.name;
+    const il_ruin ruin = launcher->faults->ruin;
+    if (ruin == IL_RUIN_COLLISION)
+        return IL_FAIL(
+            IL_ERR_BUSY,
+            "two scans of one scanner ran on %s at once, and its results are wrong since; "
+            "destroy it, and give each stream or graph its own scanner",
+            name);
+    if (ruin == IL_RUIN_STALL)
+        return IL_FAIL(IL_ERR_DEVICE,
+                       "a scan on %s made no progress for %s, and the scanner's results are wrong "
+                       "since; destroy it",
+                       name, il_seconds_text(launcher->timeout_seconds).text);
+    if (!launcher->faults->wrong_carry)
         return IL_OK;
-    *reported = IL_NO_FAULT;
-    if (fault == IL_FAULT_CARRY) {
-        const il_status status = il_refuse_carry();
-        return IL_FAIL(status, "a scan that was queued earlier did nothing: %s", il_last_error());
-    }
-    launcher->needs_clearing = true;
-    return IL_FAIL(IL_ERR_BUSY,
-                   "two scans of one scanner ran on %s at once, and their results are wrong; give "
-                   "each stream or graph its own scanner",
-                   launcher->device->info.name);
+    launcher->faults->wrong_carry = false;
+    const il_status status = il_refuse_carry();
+    return IL_FAIL(status, "a scan that was queued earlier did nothing: %s", il_last_error());
 }
 
 il_status il_launcher_refuse_capture(const il_launcher *launcher, void *stream) {

@@ -102,9 +102,8 @@ INLINE il_value scan(const il_block *given, operation *op, unsigned item_bytes) 
         last = results[vectors - 1];
     }
     memcpy(block.out, (char *)first + shift, il_min(bytes, group_bytes) - shift);
-    if (bytes > group_bytes)
-        store(block.out + bytes - shift - VECTOR_BYTES,
-              last); /* of which streaming leaves a part */
+    if (bytes > group_bytes) /* streaming leaves a part of the last vector */
+        store(block.out + bytes - shift - VECTOR_BYTES, last);
     return value_at(&total, item_bytes);
 }
 

@@ -39,9 +39,9 @@ typedef struct il_host_kernels {
     il_block_kernels algebras[IL_ALGEBRA_COUNT];
     il_conversion *load[IL_ACCUMULATOR_COUNT][IL_TYPE_COUNT];
     il_conversion *store[IL_ACCUMULATOR_COUNT][IL_TYPE_COUNT];
-    /* Copies past the caches. Other threads may not see such stores until after `publish`. */
+    /* Copies past the caches. Other threads may not see such stores until after `fence`. */
     void (*stream)(char *to, const char *from, size_t bytes);
-    void (*publish)(void);
+    void (*fence)(void);
 } il_host_kernels;
 
 extern const il_host_kernels il_generic_kernels;

@@ -37,4 +37,4 @@ const il_host_kernels KERNELS = {.algebras = {IL_ALGEBRAS(LIST_KERNELS)},
                                  .load = {LOADS(LIST_LOAD)},
                                  .store = {STORES(LIST_STORE)},
                                  .stream = stream,
-                                 .publish = publish};
+                                 .fence = fence};

@@ -12,41 +12,40 @@ static unsigned highest_bit(uint64_t bits) {
     return IL_INDEX_BITS - 1 - (unsigned)__builtin_clzll(bits);
 }
 
-/* ---- Progress ---- */
+/* ---- The past ---- */
 
-void il_progress_add(const il_host_job *job, il_progress *progress, il_value total,
-                     unsigned level) {
+void il_past_add(const il_host_job *job, il_past *past, il_value total, unsigned level) {
     unsigned merged = level;
-    for (; progress->count >> merged & 1; merged++)
-        total = job->algebra->combine(progress->blocks[merged], total);
-    progress->blocks[merged] = total;
-    progress->count += (uint64_t)1 << level;
+    for (; past->count >> merged & 1; merged++)
+        total = job->algebra->combine(past->blocks[merged], total);
+    past->blocks[merged] = total;
+    past->count += (uint64_t)1 << level;
 }
 
-void il_progress_copy(il_progress *to, const il_progress *from) {
+void il_past_copy(il_past *to, const il_past *from) {
     to->count = from->count;
     for (uint64_t bits = from->count; bits; bits &= bits - 1)
         to->blocks[lowest_bit(bits)] = from->blocks[lowest_bit(bits)];
 }
 
-static il_value prefix_of(const il_host_job *job, const il_progress *progress) {
+static il_value prefix_of(const il_host_job *job, const il_past *past) {
     il_value prefix = job->request->identity;
-    for (uint64_t bits = progress->count; bits; bits ^= (uint64_t)1 << highest_bit(bits))
-        prefix = job->algebra->combine(prefix, progress->blocks[highest_bit(bits)]);
+    for (uint64_t bits = past->count; bits; bits ^= (uint64_t)1 << highest_bit(bits))
+        prefix = job->algebra->combine(prefix, past->blocks[highest_bit(bits)]);
     return prefix;
 }
 
-void il_progress_write_total(const il_host_job *job, const il_progress *progress, void *total) {
+void il_past_write_total(const il_host_job *job, const il_past *past, void *total) {
     const il_request *r = job->request;
-    const il_value result = progress->count > 0
-                                ? job->algebra->combine(r->initial, prefix_of(job, progress))
-                                : r->empty;
+    const il_value result =
+        past->count > 0 ? job->algebra->combine(r->initial, prefix_of(job, past)) : r->empty;
     job->kernels->store[r->accumulator][r->out_type](total, &result, 1);
 }
 
 /* ---- Blocks ---- */
 
-/* Of a block that is converted or reversed. Two of them should leave room in the first-level cache.
+/* The size of a block that is converted or reversed. Two of them should leave room in the
+ * first-level cache.
  */
 enum { BUFFER_BYTES = 8192 };
 
@@ -69,10 +68,10 @@ static bool needs_buffers(const il_host_job *job) {
 }
 
 /* Of the largest block that starts here, is aligned among all elements seen, and fits. */
-static unsigned next_level(const il_host_job *job, const il_progress *progress, size_t left) {
+static unsigned next_level(const il_host_job *job, const il_past *past, size_t left) {
     const size_t most = needs_buffers(job) ? BUFFER_BYTES / job->algebra->bytes
                                            : (size_t)1 << IL_LARGEST_BLOCK_BITS;
-    return (unsigned)il_min(lowest_bit(progress->count | most), highest_bit(left));
+    return (unsigned)il_min(lowest_bit(past->count | most), highest_bit(left));
 }
 
 static const char *input_at(const il_request *r, size_t first, size_t count) {
@@ -121,11 +120,11 @@ static bool scans_into_output(const il_host_job *job) {
 }
 
 /* Returns the prefix through the block. */
-static il_value scan_block(const il_host_job *job, workspace *space, il_progress *progress,
-                           il_block block, char *out) {
+static il_value scan_block(const il_host_job *job, workspace *space, il_past *past, il_block block,
+                           char *out) {
     const il_request *r = job->request;
     const il_block_kernels *algebra = job->algebra;
-    const bool is_first = progress->count == 0;
+    const bool is_first = past->count == 0;
     block.out = scans_into_output(job) ? out : space->buffers[r->reverse];
     block.initial = r->initial;
     block.has_initial = r->has_initial;
@@ -135,8 +134,8 @@ static il_value scan_block(const il_host_job *job, workspace *space, il_progress
     __builtin_prefetch(out, 1);
     __builtin_prefetch(out + block.count * r->out_bytes - 1, 1);
 
-    il_progress_add(job, progress, algebra->scan(&block), lowest_bit(block.count));
-    const il_value through = prefix_of(job, progress);
+    il_past_add(job, past, algebra->scan(&block), lowest_bit(block.count));
+    const il_value through = prefix_of(job, past);
     const il_value last = algebra->combine(r->initial, through);
     if (!r->exclusive)
         memcpy(block.out + (block.count - 1) * algebra->bytes, &last, algebra->bytes);
@@ -146,27 +145,27 @@ static il_value scan_block(const il_host_job *job, workspace *space, il_progress
     return through;
 }
 
-void il_reduce_range(const il_host_job *job, il_progress *progress, size_t first, size_t count,
+void il_reduce_range(const il_host_job *job, il_past *past, size_t first, size_t count,
                      size_t ahead) {
     workspace space;
     for (const size_t end = first + count; first < end;) {
-        const unsigned level = next_level(job, progress, end - first);
+        const unsigned level = next_level(job, past, end - first);
         const il_block block = load_block(job, &space, first, (size_t)1 << level, ahead);
-        il_progress_add(job, progress, job->algebra->reduce(&block), level);
+        il_past_add(job, past, job->algebra->reduce(&block), level);
         first += block.count;
     }
 }
 
-void il_scan_range(const il_host_job *job, il_progress *progress, size_t first, size_t count,
+void il_scan_range(const il_host_job *job, il_past *past, size_t first, size_t count,
                    size_t ahead) {
     const il_request *r = job->request;
     workspace space;
-    il_value prefix = prefix_of(job, progress);
+    il_value prefix = prefix_of(job, past);
     for (const size_t end = first + count; first < end;) {
-        il_block block = load_block(job, &space, first,
-                                    (size_t)1 << next_level(job, progress, end - first), ahead);
+        il_block block =
+            load_block(job, &space, first, (size_t)1 << next_level(job, past, end - first), ahead);
         block.before = prefix;
-        prefix = scan_block(job, &space, progress, block,
+        prefix = scan_block(job, &space, past, block,
                             (char *)r->out + il_place_of(r, first, block.count) * r->out_bytes);
         first += block.count;
     }

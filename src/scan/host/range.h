@@ -13,19 +13,18 @@ typedef struct il_host_job {
 } il_host_job;
 
 /* Appends an aligned block of 2^level elements. */
-void il_progress_add(const il_host_job *job, il_progress *progress, il_value total, unsigned level);
+void il_past_add(const il_host_job *job, il_past *past, il_value total, unsigned level);
 
 /* Leaves alone the blocks that the count does not name. */
-void il_progress_copy(il_progress *to, const il_progress *from);
+void il_past_copy(il_past *to, const il_past *from);
 
-/* The result for all that `progress` has seen, as an element of the output. */
-void il_progress_write_total(const il_host_job *job, const il_progress *progress, void *total);
+/* The result for all that `past` has seen, as an element of the output. */
+void il_past_write_total(const il_host_job *job, const il_past *past, void *total);
 
 /* These append the request's elements from `first` on, counted in the scan's direction. Unless
  * `ahead` is 0, they prefetch the elements that far ahead of those they read. */
-void il_reduce_range(const il_host_job *job, il_progress *progress, size_t first, size_t count,
+void il_reduce_range(const il_host_job *job, il_past *past, size_t first, size_t count,
                      size_t ahead);
-void il_scan_range(const il_host_job *job, il_progress *progress, size_t first, size_t count,
-                   size_t ahead);
+void il_scan_range(const il_host_job *job, il_past *past, size_t first, size_t count, size_t ahead);
 
 #endif

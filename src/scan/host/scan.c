@@ -9,8 +9,11 @@
 #include "scan/host/float_mode.h"
 #include "scan/host/range.h"
 
-/* Of input. A core holds three at a time; see host/scan/large in interlace-bench. */
+/* A chunk's input. A core holds three at a time; see host/scan/large in interlace-bench. */
 static const size_t CHUNK_BYTES = 64 * IL_KIB;
+
+/* A smaller output may well stay in the shared cache, for whoever reads it next. */
+static const size_t STREAMING_BYTES = 16 * IL_MIB;
 
 /* Less than this is done before another thread has woken up. */
 static const size_t BYTES_PER_THREAD = 512 * IL_KIB;
@@ -26,7 +29,7 @@ typedef struct round_of_chunks {
     il_value totals[CHUNKS_PER_ROUND];
     atomic_bool published[CHUNKS_PER_ROUND];
     const il_host_job *job;
-    const il_progress *start;
+    const il_past *start;
     size_t first; /* element */
     size_t chunks;
     unsigned chunk_level;
@@ -50,7 +53,7 @@ static size_t take_chunk(round_of_chunks *r) {
 static bool publish_total(round_of_chunks *r, size_t chunk) {
     if (chunk >= r->chunks)
         return false;
-    il_progress alone;
+    il_past alone;
     alone.count = 0;
     il_reduce_range(r->job, &alone, first_of(r, chunk), (size_t)1 << r->chunk_level,
                     read_ahead(r->job->request));
@@ -59,41 +62,40 @@ static bool publish_total(round_of_chunks *r, size_t chunk) {
     return true;
 }
 
-/* Brings a thread's progress up to a chunk. Those before it are in the hands of running threads,
- * which publish them without waiting for any later one. */
-static void catch_up(const round_of_chunks *r, il_progress *progress, size_t chunk) {
+/* Brings the past that a thread knows up to a chunk. Those before it are in the hands of running
+ * threads, which publish them without waiting for any later one. */
+static void catch_up(const round_of_chunks *r, il_past *past, size_t chunk) {
     enum { SPINS_PER_YIELD = 1024 };
-    for (size_t next = (progress->count - r->start->count) >> r->chunk_level; next < chunk;
-         next++) {
+    for (size_t next = (past->count - r->start->count) >> r->chunk_level; next < chunk; next++) {
         for (unsigned spins = 1; !atomic_load_explicit(&r->published[next], memory_order_acquire);
              spins++) {
             if (spins % SPINS_PER_YIELD == 0)
                 sched_yield();
             il_relax();
         }
-        il_progress_add(r->job, progress, r->totals[next], r->chunk_level);
+        il_past_add(r->job, past, r->totals[next], r->chunk_level);
     }
 }
 
 /* While a thread writes one chunk it prefetches the one after next. It thus publishes each a whole
  * turn before it needs the others' totals, and threads of uneven pace seldom wait. */
 static void scan_chunks(round_of_chunks *r) {
-    il_progress progress;
-    il_progress_copy(&progress, r->start);
+    il_past past;
+    il_past_copy(&past, r->start);
     size_t chunk = take_chunk(r);
     publish_total(r, chunk);
     size_t next = take_chunk(r);
     publish_total(r, next);
     while (chunk < r->chunks) {
-        catch_up(r, &progress, chunk);
+        catch_up(r, &past, chunk);
         const size_t after_next = take_chunk(r);
-        il_scan_range(r->job, &progress, first_of(r, chunk), (size_t)1 << r->chunk_level,
+        il_scan_range(r->job, &past, first_of(r, chunk), (size_t)1 << r->chunk_level,
                       (after_next - chunk) << r->chunk_level);
         publish_total(r, after_next);
         chunk = next;
         next = after_next;
     }
-    r->job->kernels->publish();
+    r->job->kernels->fence();
 }
 
 static void join_round(void *context, size_t thread) {
@@ -108,30 +110,29 @@ static void join_round(void *context, size_t thread) {
     il_float_mode_leave(mode);
 }
 
-static void run_alone(const il_host_job *job, il_progress *progress, size_t first, size_t end) {
-    (job->request->out ? il_scan_range : il_reduce_range)(job, progress, first, end - first,
+static void run_alone(const il_host_job *job, il_past *past, size_t first, size_t end) {
+    (job->request->out ? il_scan_range : il_reduce_range)(job, past, first, end - first,
                                                           read_ahead(job->request));
 }
 
 /* Chunks are aligned among all elements seen, which leaves a short run at each end. */
-static void run_together(const il_host_job *job, il_progress *progress, il_pool *pool,
-                         size_t threads) {
+static void run_together(const il_host_job *job, il_past *past, il_pool *pool, size_t threads) {
     const size_t count = job->request->count;
     const size_t chunk_items = CHUNK_BYTES / job->request->in_bytes;
-    size_t done = -progress->count % chunk_items;
-    run_alone(job, progress, 0, done);
+    size_t done = -past->count % chunk_items;
+    run_alone(job, past, 0, done);
     while (count - done >= chunk_items) {
-        const il_progress start = *progress;
+        const il_past start = *past;
         round_of_chunks r = {.job = job,
                              .start = &start,
                              .first = done,
                              .chunks = il_min((count - done) / chunk_items, CHUNKS_PER_ROUND),
                              .chunk_level = (unsigned)__builtin_ctzll(chunk_items)};
         il_pool_for(pool, threads, threads, join_round, &r);
-        catch_up(&r, progress, r.chunks);
+        catch_up(&r, past, r.chunks);
         done += r.chunks * chunk_items;
     }
-    run_alone(job, progress, done, count);
+    run_alone(job, past, done, count);
 }
 
 static il_host_job job_for(const il_device *device, const il_request *request) {
@@ -144,13 +145,13 @@ static il_host_job job_for(const il_device *device, const il_request *request) {
     (void)device;
 #endif
     return (il_host_job){request, kernels, &kernels->algebras[request->algebra],
-                         request->count * request->out_bytes >= IL_STREAMING_FROM_BYTES};
+                         request->count * request->out_bytes >= STREAMING_BYTES};
 }
 
 /* Equal scans leave equal bytes. */
-static void write_carry(const il_request *request, const il_progress *progress) {
-    il_progress carry = {.signature = il_signature_of(request)};
-    il_progress_copy(&carry, progress);
+static void write_carry(const il_request *request, const il_past *past) {
+    il_past carry = {.signature = il_signature_of(request)};
+    il_past_copy(&carry, past);
     memcpy(request->carry, &carry, sizeof carry);
 }
 
@@ -161,26 +162,26 @@ size_t il_host_scan_threads(const il_device *device, const il_request *request) 
 
 il_status il_host_scan(il_device *device, const il_request *request) {
     const il_host_job job = job_for(device, request);
-    il_progress progress;
-    progress.count = 0;
+    il_past past;
+    past.count = 0;
     if (request->carry) {
-        memcpy(&progress, request->carry, sizeof progress);
-        if (!il_can_continue(request, progress.count, progress.signature))
+        memcpy(&past, request->carry, sizeof past);
+        if (!il_can_continue(request, past.count, past.signature))
             return il_refuse_carry();
     }
 
     const il_float_mode mode = il_float_mode_enter();
     const size_t threads = il_host_scan_threads(device, request);
     if (threads > 1)
-        run_together(&job, &progress, device->pool, threads);
+        run_together(&job, &past, device->pool, threads);
     else
-        run_alone(&job, &progress, 0, request->count);
+        run_alone(&job, &past, 0, request->count);
     if (job.streams)
-        job.kernels->publish();
+        job.kernels->fence();
     if (request->total)
-        il_progress_write_total(&job, &progress, request->total);
+        il_past_write_total(&job, &past, request->total);
     il_float_mode_leave(mode);
     if (request->carry)
-        write_carry(request, &progress);
+        write_carry(request, &past);
     return IL_OK;
 }

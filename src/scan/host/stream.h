@@ -1,5 +1,5 @@
 /* Stores that go past the caches, which saves reading the lines that they replace. The generic
- * kernels have none. Other threads may not see such a store until after `publish`. */
+ * kernels have none. Other threads may not see such a store until after `fence`. */
 #ifndef IL_SCAN_HOST_STREAM_H
 #define IL_SCAN_HOST_STREAM_H
 
@@ -17,20 +17,31 @@ INLINE void stream_vector(char *to, vector words) {
 #endif
 }
 
+/* A shuffle of one vector, by indices that are not constants. */
+INLINE vector permute(vector words, vector sources) {
+#if VECTOR_BYTES == 64
+    return (vector)_mm512_permutexvar_epi32((__m512i)sources, (__m512i)words);
+#else
+    return (vector)_mm256_permutevar8x32_epi32((__m256i)words, (__m256i)sources);
+#endif
+}
+
 /* Streaming needs aligned addresses, so this begins with the end of the vector before, and leaves
  * the end of the last. */
 INLINE void stream_vectors(char *to, vector previous, const vector *vectors, size_t count) {
     const unsigned behind = (uintptr_t)to % VECTOR_BYTES;
-    const vector sources = word_numbers() + (WORDS - behind / WORD_BYTES);
+    const vector sources = (word_numbers() - behind / WORD_BYTES) % WORDS;
+    const vector is_previous = (vector)(word_numbers() < behind / WORD_BYTES);
+    previous = permute(previous, sources);
     UNROLLED
     for (size_t i = 0; i < count; i++) {
-        stream_vector(to - behind + i * VECTOR_BYTES, shuffle(previous, vectors[i], sources));
-
-        previous = vectors[i];
+        const vector rotated = permute(vectors[i], sources);
+        stream_vector(to - behind + i * VECTOR_BYTES, choose(is_previous, previous, rotated));
+        previous = rotated;
     }
 }
 
-static void publish(void) {
+static void fence(void) {
     _mm_sfence();
 }
 
@@ -39,7 +50,7 @@ static void publish(void) {
 #define stream_vector store
 #define stream_vectors(to, previous, vectors, count) store_vectors(to, vectors, count)
 
-static void publish(void) {}
+static void fence(void) {}
 
 #endif
 

@@ -9,8 +9,13 @@
 #include "scan/algebra.h"
 
 #define INLINE static inline __attribute__((always_inline))
-#define UNROLLED _Pragma("GCC unroll 16")
 #define VECTOR_OF(type) type __attribute__((vector_size(VECTOR_BYTES)))
+
+#ifdef __clang__
+#define UNROLLED _Pragma("clang loop unroll(full)")
+#else
+#define UNROLLED _Pragma("GCC unroll 16")
+#endif
 
 typedef VECTOR_OF(uint32_t) vector; /* of words, whatever they hold */
 typedef vector operation(vector left, vector right);
@@ -33,16 +38,17 @@ INLINE void store_vectors(char *to, const vector *vectors, size_t count) {
         store(to + i * VECTOR_BYTES, vectors[i]);
 }
 
+INLINE vector choose(vector mask, vector if_set, vector if_clear) {
+    return (if_set & mask) | (if_clear & ~mask);
+}
+
 /* ---- Shuffles ---- */
 
 /* A word of the result is the word of `a`, followed by `b`, that `sources` names. */
 INLINE vector shuffle(vector a, vector b, vector sources) {
 #ifdef __clang__
-    vector result;
-#pragma unroll
-    for (int i = 0; i < WORDS; i++)
-        result[i] = sources[i] < WORDS ? a[sources[i] % WORDS] : b[sources[i] % WORDS];
-    return result;
+    return choose((vector)(sources < WORDS), __builtin_shufflevector(a, sources),
+                  __builtin_shufflevector(b, sources));
 #else
     /* x86 has more shuffles of two vectors for floats than for integers. */
     return (vector)__builtin_shuffle((VECTOR_OF(float))a, (VECTOR_OF(float))b, sources);
@@ -81,10 +87,6 @@ INLINE il_value value_at(const void *item, unsigned item_bytes) {
 }
 
 /* ---- Operators ---- */
-
-INLINE vector choose(vector mask, vector if_set, vector if_clear) {
-    return (if_set & mask) | (if_clear & ~mask);
-}
 
 #define DEFINE_OPERATOR(name, type, expression)                                                    \
     static inline vector name(vector left, vector right) {                                         \
