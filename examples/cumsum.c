@@ -1,5 +1,5 @@
 /* Running sums of floats on the best device, whole and in uneven pieces, and on one CPU thread. All
- * three have the same bits, and are far closer to the exact sums than a plain loop is. */
+ * three have the same bits, and are closer to the exact sums than a plain loop is. */
 #include <math.h>
 #include <string.h>
 

@@ -132,9 +132,9 @@ const il_command il_scan_command = {
     .name = "scan",
     .arguments = "IN.npy OUT.npy [--op OP] [--exclusive] [--reverse] [--dtype T]\n"
                  "                      [--device D] [--threads N] [--memory SIZE]",
-    .help = "Writes the running sums of an array, flattened in C order, as numpy.cumsum does. The "
-            "bits\n"
-            "are the same on every device. OUT appears whole or not at all, and may be IN.\n\n"
+    .help = "Writes the running sums of an array, flattened in C order, as numpy.cumsum does.\n"
+            "The bits are the same on every device. OUT appears whole or not at all, and may\n"
+            "be IN, or - for standard output.\n\n"
             "  --op OP        sum (the default), prod, min, max, and, or, xor\n"
             "  --exclusive    leave each element out of its own result\n"
             "  --reverse      go from the last element to the first\n"
