@@ -17,6 +17,7 @@ using detail::block_tree;
 using detail::thread_tree;
 using detail::warp_tree;
 
+// NOLINTNEXTLINE(bugprone-macro-parentheses)
 #define IL_NAME_ACCUMULATOR(accumulator, type) using accumulator = type;
 IL_ACCUMULATORS(IL_NAME_ACCUMULATOR)
 

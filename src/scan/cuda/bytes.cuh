@@ -23,12 +23,15 @@ struct alignas(128) strip_storage {
 /* Copies bytes as they are, between an array and a strip, and touches none around them. */
 class byte_mover {
   public:
-    const unsigned skew;
-
     IL_DEVICE_INLINE byte_mover(const void *array, size_t place, unsigned count,
                                 size_t element_bytes)
         : byte_mover(const_cast<char *>(static_cast<const char *>(array)) + place * element_bytes,
                      count * static_cast<unsigned>(element_bytes)) {}
+
+    /* Where the bytes begin in the strip. */
+    IL_DEVICE_INLINE unsigned offset() const {
+        return skew;
+    }
 
     IL_DEVICE_INLINE void start_fetch(strip_storage &shared, bool bulk) const {
         uint4 *to = shared.packs + first_pack();
@@ -56,12 +59,13 @@ class byte_mover {
     IL_DEVICE_INLINE void flush(const strip_storage &shared) const {
         const uint4 *from = shared.packs + first_pack();
         uint4 *to = reinterpret_cast<uint4 *>(aligned) + first_pack();
-        each_pack([&](unsigned i) { __stcs(to + i, from[i]); });
+        each_pack([&](unsigned i) { ptx::store_once(to + i, from[i]); });
         each_stray_byte(
             [&](unsigned at) { aligned[at] = reinterpret_cast<const char *>(shared.packs)[at]; });
     }
 
   private:
+    unsigned skew;
     char *aligned;
     unsigned end;
 

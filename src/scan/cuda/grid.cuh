@@ -129,7 +129,7 @@ template <class T, class Op, unsigned TileBits> struct grid_tree {
     }
 
   private:
-    static constexpr unsigned words = sizeof(T) / sizeof(uint32_t);
+    static constexpr unsigned words = sizeof(T) / 4;
     static constexpr unsigned most_levels =
         (IL_INDEX_BITS - TileBits + IL_FANOUT_BITS - 1) / IL_FANOUT_BITS;
 

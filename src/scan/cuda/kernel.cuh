@@ -36,7 +36,8 @@ __global__ void __launch_bounds__(IL_TILE_THREADS, blocks_per_sm)
     scan_tiles(const __grid_constant__ il_launch launch) {
     using scan = tile_scan<T, Op, Kept>;
     __shared__ typename scan::storage shared;
-    __builtin_assume(threadIdx.y == 0 && threadIdx.z == 0);
+    [[maybe_unused]] const bool is_flat = threadIdx.y == 0 && threadIdx.z == 0;
+    __builtin_assume(is_flat); /* which makes the layers' lane numbers cheap */
     if (launch.hopper && detail::lane() == 1)
         ptx::prepare_bulk_load(&shared.strips[scan::warp()].barrier);
     ptx::await_earlier_kernel();

@@ -35,6 +35,12 @@ IL_DEVICE_INLINE void store_relaxed(const uint64_t *word, uint64_t value) {
     asm volatile("st.relaxed.gpu.global.u64 [%0], %1;" ::"l"(word), "l"(value) : "memory");
 }
 
+/* Marks the line as not wanted again. */
+IL_DEVICE_INLINE void store_once(uint4 *to, uint4 value) {
+    asm volatile("st.global.cs.v4.u32 [%0], {%1, %2, %3, %4};" ::"l"(to), "r"(value.x),
+                 "r"(value.y), "r"(value.z), "r"(value.w));
+}
+
 IL_DEVICE_INLINE unsigned shared_address(const void *pointer) {
     return static_cast<unsigned>(__cvta_generic_to_shared(pointer));
 }

@@ -43,9 +43,9 @@ template <class Kept> struct strip {
         bytes.start_fetch(shared, launch.hopper);
         meanwhile();
         bytes.finish_fetch(shared, launch.hopper);
-        if (!lies_as_kept(bytes.skew, r.in_bytes))
+        if (!lies_as_kept(bytes.offset(), r.in_bytes))
             with_input_type<Kept>(r.type, [&](auto element) {
-                rearrange(items() + begin, staged<decltype(element)>(bytes.skew));
+                rearrange(items() + begin, staged<decltype(element)>(bytes.offset()));
             });
         if (r.reverse)
             turn_round();
@@ -57,9 +57,9 @@ template <class Kept> struct strip {
             return;
         if (r.reverse)
             turn_round();
-        if (!lies_as_kept(bytes.skew, r.out_bytes))
+        if (!lies_as_kept(bytes.offset(), r.out_bytes))
             with_output_type<Kept>(r, [&](auto element) {
-                rearrange(staged<decltype(element)>(bytes.skew), items() + begin);
+                rearrange(staged<decltype(element)>(bytes.offset()), items() + begin);
             });
         bytes.flush(shared);
     }
@@ -79,7 +79,7 @@ template <class Kept> struct strip {
     }
 
     template <class Element> IL_DEVICE_INLINE Element *staged(unsigned skew) const {
-        return reinterpret_cast<Element *>(shared.packs) + skew / sizeof(Element);
+        return reinterpret_cast<Element *>(reinterpret_cast<char *>(shared.packs) + skew);
     }
 
     /* In place, so what grows or slides up goes from the top, and all else from the bottom. */
