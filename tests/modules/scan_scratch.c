@@ -44,28 +44,28 @@ TEST(words_of_long_ago_are_gone_when_their_tag_comes_round_again) {
     assert_int_equal(late_word >> 32, 1);
 }
 
-/* The next launch finds three tickets gone, so its first tiles are never done. Its last three
- * blocks draw them with the next tag. */
-static void lose_three_tickets(uint64_t launches, bool with_own_marks) {
+/* The next launch finds a ticket gone, so its last block draws the first tile, with the next tag.
+ */
+static void lose_a_ticket(uint64_t launches, bool with_own_mark) {
     assert_ok(sum_copies_of(1, COUNT));
-    const uint64_t marks = with_own_marks ? 3ULL * (scanner->launcher.launches + 1U) : 0;
-    set_tickets((marks << IL_TAG_BITS | launches) << IL_TICKET_BITS | 3);
+    const uint64_t mark = with_own_mark ? scanner->launcher.launches + 1U : 0;
+    set_tickets((mark << IL_TAG_BITS | launches) << IL_TICKET_BITS | 1);
 }
 
 TEST(a_launch_notices_the_tickets_of_another_and_the_scanner_stays_ruined) {
-    lose_three_tickets(1000, false);
+    lose_a_ticket(1000, false);
     assert_fails(sum_copies_of(2, COUNT), IL_ERR_BUSY, "its own scanner");
     assert_fails(il_scan_wait(scanner, NULL), IL_ERR_BUSY, "destroy it");
     assert_fails(il_scan(scanner, values, values, 1, IL_U32, NULL), IL_ERR_BUSY, "destroy it");
 }
 
 TEST(a_tile_notices_the_totals_of_a_later_launch) {
-    lose_three_tickets(1000, true);
+    lose_a_ticket(1000, true);
     assert_fails(sum_copies_of(2, COUNT), IL_ERR_BUSY, "its own scanner");
 }
 
 TEST(a_tile_gives_up_on_a_total_that_never_comes) {
-    lose_three_tickets((1ULL << IL_TAG_BITS) - 1, true); /* so that the next tag is a lower one */
+    lose_a_ticket((1ULL << IL_TAG_BITS) - 1, true); /* so that the next tag is a lower one */
     scanner->launcher.timeout_seconds = 0.01;
     assert_fails(sum_copies_of(2, COUNT), IL_ERR_DEVICE, "no progress");
 }
