@@ -5,7 +5,8 @@
 #include "scan/scanner.h"
 #include "support/check.h"
 
-enum { COUNT = 1 << 20, FEW = 20000 };
+/* Far more tiles than a GPU holds at once. */
+enum { COUNT = 1 << 25, FEW = 20000 };
 
 static il_device *device;
 static il_scanner *scanner;
@@ -44,29 +45,29 @@ TEST(words_of_long_ago_are_gone_when_their_tag_comes_round_again) {
     assert_int_equal(late_word >> 32, 1);
 }
 
-/* The next launch finds a ticket gone, so its last block draws the first tile, with the next tag.
- */
-static void lose_a_ticket(uint64_t launches, bool with_own_mark) {
+/* The next launch finds a ticket gone, so all its tiles wait for a first one that nobody has. */
+static void lose_a_ticket(bool with_own_mark) {
     assert_ok(sum_copies_of(1, COUNT));
+    scanner->launcher.timeout_seconds = 0.01;
     const uint64_t mark = with_own_mark ? scanner->launcher.launches + 1U : 0;
-    set_tickets((mark << IL_TAG_BITS | launches) << IL_TICKET_BITS | 1);
+    set_tickets((mark << IL_TAG_BITS | 1000) << IL_TICKET_BITS | 1);
 }
 
 TEST(a_launch_notices_the_tickets_of_another_and_the_scanner_stays_ruined) {
-    lose_a_ticket(1000, false);
+    lose_a_ticket(false);
     assert_fails(sum_copies_of(2, COUNT), IL_ERR_BUSY, "its own scanner");
     assert_fails(il_scan_wait(scanner, NULL), IL_ERR_BUSY, "destroy it");
     assert_fails(il_scan(scanner, values, values, 1, IL_U32, NULL), IL_ERR_BUSY, "destroy it");
 }
 
 TEST(a_tile_notices_the_totals_of_a_later_launch) {
-    lose_a_ticket(1000, true);
+    lose_a_ticket(true);
+    assert_ok(il_copy(device, scratch() + 1, &(uint64_t){UINT64_MAX}, sizeof(uint64_t), NULL));
     assert_fails(sum_copies_of(2, COUNT), IL_ERR_BUSY, "its own scanner");
 }
 
 TEST(a_tile_gives_up_on_a_total_that_never_comes) {
-    lose_a_ticket((1ULL << IL_TAG_BITS) - 1, true); /* so that the next tag is a lower one */
-    scanner->launcher.timeout_seconds = 0.01;
+    lose_a_ticket(true);
     assert_fails(sum_copies_of(2, COUNT), IL_ERR_DEVICE, "no progress");
 }
 
