@@ -61,8 +61,9 @@ INLINE vector build_group(group_tree *tree, const char *items, operation *op, un
         totals[node] = op(tree->lefts[node], split(totals[2 * node], totals[2 * node + 1], 1, s));
     }
     vector total = totals[1];
+    const unsigned root_items = VECTOR_BYTES / item_bytes;
     UNROLLED
-    for (unsigned distance = 1; distance < VECTOR_BYTES / item_bytes; distance *= 2) {
+    for (unsigned distance = 1; distance < root_items; distance *= 2) {
         tree->siblings[distance] =
             shuffle_items(total, total, item_numbers(item_bytes) ^ distance, item_bytes);
         total = op(total, tree->siblings[distance]);
