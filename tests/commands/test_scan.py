@@ -145,7 +145,7 @@ def test_header_versions_and_odd_shapes(scan, version, shape):
 
 
 @pytest.mark.parametrize(
-    "shape", [(300, 200), (2, 30000), (30000, 2), (7, 1, 90, 110), (3, 2, 9000), (600, 4000)]
+    "shape", [(300, 200), (2, 30000), (30000, 2), (7, 1, 90, 110), (3, 2, 9000), (520, 2600)]
 )
 @pytest.mark.parametrize("dtype", [">i8", "u1", "f4"])
 def test_fortran_order_is_flattened_in_c_order(scan, shape, dtype):
