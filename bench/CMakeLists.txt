@@ -22,7 +22,7 @@ if(INTERLACE_WITH_CUDA_LIBRARIES)
   target_link_libraries(interlace-bench PRIVATE CUDA::cufft CUDA::cublas)
   target_compile_definitions(interlace-bench PRIVATE WITH_CUDA_LIBRARIES)
 endif()
-target_sources(interlace-bench PRIVATE host_pipeline.c scan/cpu.c scan/problem.c)
+target_sources(interlace-bench PRIVATE host_pipeline.c scan/copy.c scan/cpu.c scan/problem.c)
 
 enable_language(CXX)
 find_package(TBB 2021 QUIET CONFIG)

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "cases.h"
+#include "scan/copy.h"
 #include "scan/problem.h"
 #include "scan/tbb.h"
 
@@ -16,6 +17,7 @@ typedef struct job {
     size_t calls;
     size_t threads;
     size_t grain;
+    copy_manner copying;
 } job;
 
 static void run_interlace(void *context) {
@@ -36,14 +38,9 @@ static void run_loop(void *context) {
         sum_plainly(j->out, j->in, j->problem.count);
 }
 
-static void copy_part(void *context, size_t first, size_t count) {
-    const job *j = context;
-    memcpy(j->out + first, j->in + first, count * sizeof *j->in);
-}
-
 static void run_memcpy(void *context) {
     const job *j = context;
-    split_among_threads(j->threads, j->problem.count, copy_part, context);
+    copy_on_threads(j->out, j->in, input_bytes(&j->problem), j->copying);
 }
 
 static void spoil(void *context) {
@@ -122,6 +119,20 @@ static void tune_tbb(row *result, job *j) {
 
 #endif
 
+static void tune_copy(row *result, job *j) {
+    double best_seconds = INFINITY;
+    copy_manner best = {0};
+    for (int choice = 0; choice < 4; choice++) {
+        j->copying = (copy_manner){j->threads, .streams = choice / 2, .takes_pieces = choice % 2};
+        const double seconds = median_seconds(run_memcpy, j, 3);
+        best = seconds < best_seconds ? j->copying : best;
+        best_seconds = il_fmin(seconds, best_seconds);
+    }
+    j->copying = best;
+    add_note(result, "memcpy: %s, %s", best.streams ? "streaming stores" : "libc's",
+             best.takes_pieces ? "pieces" : "equal parts");
+}
+
 static void run_large(row *result, const void *parameters) {
     (void)parameters;
     job j = begin_job(result, result->device, LARGE, 1);
@@ -131,6 +142,7 @@ static void run_large(row *result, const void *parameters) {
                                       {"tbb", run_tbb, &j, false}
 #endif
     };
+    tune_copy(result, &j);
 #ifdef WITH_TBB
     tune_tbb(result, &j);
 #endif
