@@ -1,4 +1,4 @@
-/* Sizes and indices past 32 bits. Each test is skipped on a device with too little memory. */
+/* Arrays too large for the other suites. A test is skipped on a device with too little memory. */
 #include "support/scan_trial.h"
 
 static const size_t COUNT = ((size_t)1 << 32) + 1;
@@ -54,5 +54,12 @@ TEST(more_than_2_to_the_32_wide_integers) {
     check_in_place(IL_I64);
 }
 
-SCAN_TEST_MAIN(cmocka_unit_test(more_than_2_to_the_32_bytes),
+/* The CPU's threads work in rounds of 128 MiB. */
+TEST(float_sums_keep_their_bits_from_round_to_round) {
+    check_trial(shared_scanner,
+                (trial){.type = IL_F64, .count = 130 * MIB / sizeof(double) + 1, .in_place = true});
+}
+
+SCAN_TEST_MAIN(cmocka_unit_test(float_sums_keep_their_bits_from_round_to_round),
+               cmocka_unit_test(more_than_2_to_the_32_bytes),
                cmocka_unit_test(more_than_2_to_the_32_wide_integers))
