@@ -19,6 +19,11 @@ void add_figure(row *result, const char *name, double seconds) {
     result->seconds[result->count++] = seconds;
 }
 
+void divide_figures(row *result, size_t calls) {
+    for (size_t i = 0; i < result->count; i++)
+        result->seconds[i] /= (double)calls;
+}
+
 void add_note(row *result, const char *format, ...) {
     size_t used = strlen(result->note);
     if (used > 0 && used + 2 < sizeof result->note)

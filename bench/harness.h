@@ -45,6 +45,10 @@ void run_contest(row *result, const contestant *contestants, size_t count, const
 
 double median_seconds(void (*run)(void *), void *context, size_t repeats);
 void add_figure(row *result, const char *name, double seconds);
+
+/* For contestants that do the job so many times in a turn. */
+void divide_figures(row *result, size_t calls);
+
 __attribute__((format(printf, 2, 3))) void add_note(row *result, const char *format, ...);
 
 typedef struct pipeline_run {

@@ -67,8 +67,7 @@ static job begin_job(row *result, il_device *device, size_t count, size_t calls)
 }
 
 static void end_job(row *result, job *j) {
-    for (size_t i = 0; i < result->count; i++)
-        result->seconds[i] /= (double)j->calls;
+    divide_figures(result, j->calls);
     run_interlace(j);
     result->verified &= has_the_hosts_bits(&j->problem, j->out, j->in);
     check(il_scanner_destroy(j->scanner));

@@ -129,8 +129,7 @@ static void run_on_gpu(row *result, const void *parameters) {
                                       {"cub_in_f16", run_cub_in_f16, &j, true}};
     run_contest(result, contestants, s->problem.type == IL_F16 ? 4 : 3,
                 &(referee){spoil_on_gpu, is_right_on_gpu, &j}, s->calls > 1 ? TURNS : 20 * TURNS);
-    for (size_t i = 0; i < result->count; i++)
-        result->seconds[i] /= (double)s->calls;
+    divide_figures(result, s->calls);
     il_scan_plan plan = IL_EMPTY(il_scan_plan);
     check(il_scanner_read_plan(j.scanner, &plan));
     add_note(result, "interlace: %zu bytes of scratch", plan.scratch_bytes);

@@ -22,6 +22,8 @@ static const size_t AMPLE_WINDOW_BYTES = 256 * IL_KIB;
 typedef struct job {
     const il_file_scan *wanted;
     il_npy_reader reader;
+    bool replaces_input;
+    bool needs_one_piece; /* its last results come first, and the output takes them only in order */
     il_scan_options options;
     il_carry carry;
     il_device *device;
@@ -41,27 +43,25 @@ static size_t input_bytes(const job *j) {
     return j->reader.header.count * j->reader.element_bytes;
 }
 
-static bool needs_one_piece(const il_file_scan *wanted) {
-    return wanted->reverse && il_output_is_direct(wanted->out_path);
-}
-
-static bool replaces_input(const job *j) {
-    struct stat output;
+static void examine_output(job *j) {
+    const char *path = j->wanted->out_path;
     const struct stat *input = &j->reader.identity;
-    return stat(j->wanted->out_path, &output) == 0 && output.st_dev == input->st_dev &&
-           output.st_ino == input->st_ino;
+    struct stat output;
+    j->replaces_input = stat(path, &output) == 0 && output.st_dev == input->st_dev &&
+                        output.st_ino == input->st_ino;
+    j->needs_one_piece = j->wanted->reverse && il_output_is_direct(path);
 }
 
 static il_status check_output(const job *j) {
     const char *path = j->wanted->out_path;
     const size_t rest =
         (size_t)j->reader.identity.st_size - j->reader.header.data_offset - input_bytes(j);
-    if (rest > 0 && replaces_input(j))
+    if (rest > 0 && j->replaces_input)
         return IL_FAIL(
             IL_ERR_ARGUMENT,
             "%s has %s after its first array, which replacing it would lose; name another output",
             path, il_bytes_text(rest).text);
-    if (j->reader.pieces > 1 && needs_one_piece(j->wanted))
+    if (j->reader.pieces > 1 && j->needs_one_piece)
         return IL_FAIL(IL_ERR_ARGUMENT,
                        "a reverse scan finds its last results first, and they do not all fit in "
                        "--memory; raise that, or write to a file, which %s is not",
@@ -83,7 +83,7 @@ static il_status prepare(job *j) {
     const size_t window_bytes = il_min(wanted->memory_bytes / 8, AMPLE_WINDOW_BYTES);
     const size_t piece_bytes =
         il_min(wanted->memory_bytes - staging_bytes - window_bytes,
-               header->fortran_order || needs_one_piece(wanted) ? SIZE_MAX : AMPLE_PIECE_BYTES);
+               header->fortran_order || j->needs_one_piece ? SIZE_MAX : AMPLE_PIECE_BYTES);
     const size_t count = il_min(piece_bytes / (j->reader.element_bytes + il_type_bytes(out_type)),
                                 il_max(header->count, 1));
 
@@ -128,10 +128,11 @@ static il_status scan_pieces(job *j, il_npy_writer *writer, il_meter *meter) {
 
 static il_status run(job *j) {
     IL_TRY(il_npy_open(&j->reader, j->wanted->in_path));
+    examine_output(j);
     IL_TRY(prepare(j));
     il_npy_writer writer;
     IL_TRY(il_npy_begin(&writer, j->wanted->out_path, j->options.out_type, j->reader.header.count,
-                        replaces_input(j)));
+                        j->replaces_input));
     il_meter meter = il_meter_begin(input_bytes(j));
     const il_status status = il_npy_end(&writer, scan_pieces(j, &writer, &meter));
     il_meter_end(&meter);

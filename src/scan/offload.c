@@ -43,7 +43,7 @@ static il_status run_pipeline(il_scanner *scanner, const il_request *request, vo
     return status == IL_OK && il_has_gpu(scanner) ? il_launcher_check(&scanner->launcher) : status;
 }
 
-static il_status run_in_place(il_scanner *scanner, const il_request *request, void *stream) {
+static il_status run_kernel(il_scanner *scanner, const il_request *request, void *stream) {
     if (!il_has_gpu(scanner))
         IL_TRY(il_scanner_finish(scanner, stream));
     IL_TRY(il_scanner_launch(scanner, request, stream));
@@ -82,9 +82,9 @@ il_status il_scanner_offload(il_scanner *scanner, const il_request *request,
     }
 
     scanner->plan.route = piped ? IL_SCAN_THROUGH_PIPELINE : IL_SCAN_ON_DEVICE;
-    IL_TRY(piped ? run_pipeline(scanner, &inner, stream) : run_in_place(scanner, &inner, stream));
+    IL_TRY(piped ? run_pipeline(scanner, &inner, stream) : run_kernel(scanner, &inner, stream));
 
-    if (request->carry) {
+    if (request->carry) { /* by way of pinned memory, so that no staging ring is needed */
         IL_TRY(copy_carry(scanner, &mailbox->carry, inner.carry, stream));
         IL_TRY(copy_carry(scanner, request->carry, &mailbox->carry, stream));
     }

@@ -61,8 +61,7 @@ static il_status clear_scratch(il_launcher *launcher) {
     return IL_OK;
 }
 
-static il_status reserve_scratch(il_launcher *launcher, const il_request *request) {
-    const size_t tiles = count_tiles(request);
+static il_status reserve_scratch(il_launcher *launcher, const il_request *request, size_t tiles) {
     if (tiles >> IL_TICKET_BITS > 0)
         return IL_FAIL(
             IL_ERR_ARGUMENT,
@@ -92,7 +91,7 @@ il_status il_launcher_prepare(il_launcher *launcher, const il_request *request) 
     struct cudaFuncAttributes attributes;
     IL_TRY(il_gpu_check(launcher->device, "loading a scan kernel",
                         cudaFuncGetAttributes(&attributes, kernel_for(request))));
-    return reserve_scratch(launcher, request);
+    return reserve_scratch(launcher, request, count_tiles(request));
 }
 
 /* No poll is quicker than a read from L2. */
@@ -104,7 +103,7 @@ static unsigned checks_within(double seconds) {
 il_status il_launcher_scan(il_launcher *launcher, const il_request *request, void *stream) {
     il_device *device = launcher->device;
     const size_t tiles = count_tiles(request);
-    IL_TRY(reserve_scratch(launcher, request));
+    IL_TRY(reserve_scratch(launcher, request, tiles));
 
     const size_t ahead_bytes =
         ((const il_gpu *)device->state)->cache_bytes / CACHE_BYTES_PER_PREFETCHED_BYTE;

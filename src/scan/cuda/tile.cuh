@@ -9,7 +9,6 @@
 namespace il {
 
 template <class T, class Op, class Kept> struct tile_scan {
-
     static constexpr unsigned warps = IL_TILE_THREADS / warp_lanes;
     static constexpr unsigned pack_items = pack<Kept>::count;
     /* An index is, from its low end: item of a pack, pack of a lane, lane, warp and tile. */
