@@ -1,15 +1,19 @@
 # The inside provides the clock and the JSON writer; what is measured is the shared library.
-add_executable(interlace-bench main.c harness.c ${PROJECT_SOURCE_DIR}/src/core/json.c)
-target_include_directories(interlace-bench PRIVATE
+add_library(bench_parts OBJECT harness.c)
+target_include_directories(bench_parts PUBLIC
                            . ${PROJECT_SOURCE_DIR}/src ${PROJECT_SOURCE_DIR}/examples)
-target_link_libraries(interlace-bench PRIVATE interlace m)
+target_link_libraries(bench_parts PUBLIC interlace m)
+add_executable(interlace-bench main.c ${PROJECT_SOURCE_DIR}/src/core/json.c)
+target_link_libraries(interlace-bench PRIVATE bench_parts)
 if(INTERLACE_WITH_CUDA)
   target_sources(interlace-bench PRIVATE pipeline/by_hand.c pipeline/contest.c pipeline/copy.c
                  pipeline/elementwise.c pipeline/streaming.c pipeline/kernel.cu)
   target_sources(interlace-bench PRIVATE channel/kernels.cu channel/latency.c channel/messages.c
                  channel/rally.c channel/interference.c)
-  target_sources(interlace-bench PRIVATE batch/compute.cu batch/memory.cu batch/contents.cu
-                 batch/reference.c batch/workload.c batch/by_hand.c batch/pairs.c batch/jobs.c)
+  target_sources(bench_parts PRIVATE batch/compute.cu batch/memory.cu batch/contents.cu
+                 batch/reference.c batch/workload.c)
+  interlace_use_cuda(bench_parts)
+  target_sources(interlace-bench PRIVATE batch/by_hand.c batch/pairs.c batch/jobs.c)
   if(INTERLACE_WITH_MPI)
     target_sources(interlace-bench PRIVATE halo/by_hand.c halo/cases.c halo/kernels.cu
                    ${PROJECT_SOURCE_DIR}/examples/heat/stencil.cu)
@@ -29,11 +33,10 @@ if(INTERLACE_WITH_CUDA)
 endif()
 if(INTERLACE_WITH_RECORDER)
   add_executable(interlace-twins advise/twins/main.c advise/twins/copies.c advise/twins/control.c
-                 advise/twins/kernels.cu)
-  target_include_directories(interlace-twins PRIVATE . ${PROJECT_SOURCE_DIR}/src
-                             ${PROJECT_SOURCE_DIR}/examples ${PROJECT_SOURCE_DIR}/include)
+                 advise/twins/inside.c advise/twins/kernels.cu advise/twins/faults.cu)
+  target_link_libraries(interlace-twins PRIVATE bench_parts)
   target_compile_options(interlace-twins PRIVATE -g)
-  interlace_use_cuda(interlace-twins)
+  interlace_use_cuda(interlace-twins stdc++)
   target_sources(interlace-bench PRIVATE advise/cases.c)
   target_link_libraries(interlace-bench PRIVATE interlace_yajl)
   target_compile_definitions(interlace-bench PRIVATE WITH_RECORDER)

@@ -12,8 +12,6 @@
  */
 static const uint64_t POLL_INTERVAL_NANOSECONDS = 2000000;
 
-enum { MAX_CALLBACK_ID = 2048 };
-
 /* How the arguments begin. */
 typedef enum layout { OTHER, TO_FROM_BYTES, RESULT_BYTES, ADDRESS_BYTES, ADDRESS } layout;
 
@@ -32,7 +30,7 @@ typedef struct caller {
     uint64_t last_poll;
 } caller;
 
-static hook hooks[2][MAX_CALLBACK_ID]; /* the driver's and the runtime's */
+static hook hooks[2][IL_MAX_CALLBACK_ID]; /* the driver's and the runtime's */
 static _Thread_local caller this_thread;
 
 /* Reading managed memory would move it. */
@@ -141,7 +139,7 @@ static void on_call(void *unused, CUpti_CallbackDomain domain, CUpti_CallbackId 
 }
 
 static void hook_domain(CUpti_SubscriberHandle subscriber, CUpti_CallbackDomain domain) {
-    for (CUpti_CallbackId id = 1; id < MAX_CALLBACK_ID; id++) {
+    for (CUpti_CallbackId id = 1; id < IL_MAX_CALLBACK_ID; id++) {
         const char *name = NULL;
         if (il_cupti.GetCallbackName(domain, id, &name) != CUPTI_SUCCESS || !name)
             continue;

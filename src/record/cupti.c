@@ -2,9 +2,11 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "record/record.h"
+#include "record/sampling.h"
 
 il_cupti_functions il_cupti;
+il_profiling_functions il_profiling;
+il_driver_functions il_driver;
 
 /* By its bare name first, which finds the copy that the program may have loaded. */
 static void *open_library(void) {
@@ -27,5 +29,26 @@ const char *il_cupti_load(void) {
     bool found = library != NULL;
 #define FIND(name) found = found && find(library, "cupti" #name, (void *)&il_cupti.name);
     IL_CUPTI_FUNCTIONS(FIND)
+    return found ? NULL : dlerror();
+}
+
+/* The driver has loaded the recorder, so it is there. */
+static bool load_driver(void) {
+    void *driver = dlopen("libcuda.so.1", RTLD_NOW | RTLD_NOLOAD);
+    driver = driver ? driver : RTLD_DEFAULT;
+    return find(driver, "cuFuncGetParamInfo", (void *)&il_driver.FuncGetParamInfo) &&
+           find(driver, "cuKernelGetParamInfo", (void *)&il_driver.KernelGetParamInfo) &&
+           find(driver, "cuPointerGetAttributes", (void *)&il_driver.PointerGetAttributes);
+}
+
+const char *il_profiling_load(void) {
+    const char *failure = il_cupti_load();
+    if (failure)
+        return failure;
+    void *library = open_library();
+    bool found = load_driver();
+#define FIND_PROFILING(name)                                                                       \
+    found = found && find(library, "cupti" #name, (void *)&il_profiling.name);
+    IL_PROFILING_FUNCTIONS(FIND_PROFILING)
     return found ? NULL : dlerror();
 }

@@ -155,8 +155,7 @@ void il_log_write_call(const il_log_call *call, size_t bytes) {
 }
 
 uint64_t il_log_name_of(const char *text) {
-    const size_t length = text ? strnlen(text, IL_LOG_NAME_BYTES - 1) : 0;
-    const uint64_t key = il_hash(IL_HASH_START, text, length);
+    const uint64_t key = il_log_key_of(text);
     outside saved;
     if (!enter(&saved))
         return key;
@@ -164,8 +163,8 @@ uint64_t il_log_name_of(const char *text) {
     if (*remembered != key) {
         static il_log_name name;
         *remembered = name.key = key;
-        snprintf(name.text, length + 1, "%s", text ? text : "");
-        append(IL_LOG_NAME, &name, sizeof name.key + length + 1);
+        snprintf(name.text, sizeof name.text, "%s", text ? text : "");
+        append(IL_LOG_NAME, &name, sizeof name.key + strlen(name.text) + 1);
     }
     leave(&saved);
     return key;

@@ -46,11 +46,13 @@ bool il_log_is_interrupted(void);
     X(Subscribe)                                                                                   \
     X(Unsubscribe)
 
-typedef struct il_cupti_functions {
 // NOLINTNEXTLINE(bugprone-macro-parentheses): a declarator
-#define IL_DECLARE(name) __typeof__(cupti##name) *name;
-    IL_CUPTI_FUNCTIONS(IL_DECLARE)
-#undef IL_DECLARE
+#define IL_DECLARE_CUPTI(name) __typeof__(cupti##name) *name;
+
+enum { IL_MAX_CALLBACK_ID = 2048 };
+
+typedef struct il_cupti_functions {
+    IL_CUPTI_FUNCTIONS(IL_DECLARE_CUPTI)
 } il_cupti_functions;
 
 extern il_cupti_functions il_cupti;

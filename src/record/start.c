@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "record/record.h"
+#include "record/sampling.h"
 
 static pid_t recorded_pid;
 
@@ -22,7 +22,7 @@ static void give_up(CUptiResult result) {
                      reason);
 }
 
-static void start(void) {
+static void start_logging(void) {
     const char *failure = il_cupti_load();
     if (failure) {
         il_log_set_state(IL_LOG_NO_CUPTI, failure);
@@ -42,6 +42,14 @@ static void start(void) {
     il_log_set_state(IL_LOG_RECORDING, "");
     recorded_pid = getpid();
     atexit(finish);
+}
+
+static void start(void) {
+    const char *sheet_path = getenv(IL_SHEET_VARIABLE);
+    if (sheet_path)
+        il_sampling_start(sheet_path);
+    else
+        start_logging();
 }
 
 int InitializeInjection(void) {

@@ -4,6 +4,7 @@
 #include "trace/events.h"
 #include "trace/input.h"
 #include "trace/rates.h"
+#include "trace/readings.h"
 
 typedef enum place {
     OUTSIDE,
@@ -14,6 +15,8 @@ typedef enum place {
     ARGUMENTS,
     GRID,
     BLOCK,
+    READOUT,
+    BUFFERS,
     DEVICES,
     DEVICE,
     RECORDING,
@@ -29,6 +32,8 @@ typedef struct reader {
     il_fields fields;
     il_kernel_shape shape;
     size_t axis;
+    bool has_readout;
+    il_readout readout;
 } reader;
 
 static place place_inside(place outer, const char *key, bool is_array) {
@@ -41,6 +46,8 @@ static place place_inside(place outer, const char *key, bool is_array) {
                 {EVENT, "args", false, ARGUMENTS},
                 {ARGUMENTS, "grid", true, GRID},
                 {ARGUMENTS, "block", true, BLOCK},
+                {ARGUMENTS, "readout", false, READOUT},
+                {READOUT, "buffers", true, BUFFERS},
                 {OUTSIDE, "", false, TOP},
                 {OUTSIDE, "", true, EVENTS},
                 {TOP, "traceEvents", true, EVENTS},
@@ -68,6 +75,10 @@ static const char *open_value(void *context, const char *key, bool is_array) {
     if (inner == EVENT || inner == DEVICE) {
         r->fields.present = 0;
         r->shape = (il_kernel_shape){0};
+        r->has_readout = false;
+    } else if (inner == READOUT) {
+        r->readout = il_empty_readout();
+        r->has_readout = true;
     }
     return outer == EVENTS && inner != EVENT ? NOT_AN_EVENT : NULL;
 }
@@ -80,6 +91,14 @@ static void note_device(il_trace *trace, const il_fields *fields) {
     il_trace_note_gpu(trace, gpu, il_text_of(fields, IL_FIELD_LABEL));
 }
 
+static const char *close_event(const reader *r) {
+    const size_t ops = r->trace->ops.count;
+    const char *fault = il_trace_add_event(r->trace, &r->fields, r->shape);
+    if (r->has_readout && r->trace->ops.count > ops)
+        il_trace_add_reading(r->trace, (il_id)ops, &r->readout);
+    return fault;
+}
+
 static const char *close_value(void *context) {
     reader *r = context;
     const place closed = r->places[r->depth--];
@@ -87,7 +106,7 @@ static const char *close_value(void *context) {
         note_device(r->trace, &r->fields);
     if (closed == TOP && !r->has_events)
         return "the object that ends here has no \"traceEvents\", so it is no trace";
-    return closed == EVENT ? il_trace_add_event(r->trace, &r->fields, r->shape) : NULL;
+    return closed == EVENT ? close_event(r) : NULL;
 }
 
 /* One that no machine can have is left out. */
@@ -120,6 +139,10 @@ static const char *note_rare_value(reader *r, const char *key, const char *text)
         break;
     case WARNINGS:
         il_trace_warn(trace, "%s", text);
+        break;
+    case READOUT:
+    case BUFFERS:
+        il_read_readout_value(&r->readout, key, text);
         break;
     case RATES:
         note_rate(&trace->rates, key, strtod(text, NULL));

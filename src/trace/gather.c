@@ -100,8 +100,10 @@ static void take_op(gathering *g, il_log_kind kind, const il_log_op *logged) {
     op.stream = il_trace_stream(trace, g->process, logged->stream);
     if (kind == IL_LOG_KERNEL) {
         known_key *name = known(g, logged->name);
-        if (name->plain == IL_NONE)
+        if (name->plain == IL_NONE) {
             name->plain = il_demangled(trace, il_name(trace, name->name));
+            IL_PUSH(trace->symbols, (il_kernel_symbol){name->plain, logged->name});
+        }
         op.name = name->plain;
         op.shape = il_table_add(&trace->shapes, &logged->shape, sizeof logged->shape);
     } else if (kind == IL_LOG_COPY) {

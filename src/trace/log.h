@@ -8,7 +8,10 @@
 #define IL_TRACE_LOG_H
 
 #include <stdint.h>
+#include <string.h>
 #include <time.h>
+
+#include "core/numbers.h"
 
 #define IL_LOG_DIRECTORY_VARIABLE "INTERLACE_RECORD_DIRECTORY"
 #define IL_LOG_MAGIC UINT64_C(0x31474F4C4C49)
@@ -139,6 +142,11 @@ typedef struct il_log_range {
     uint64_t name;
     uint32_t thread;
 } il_log_range;
+
+/* The text may be NULL. */
+static inline uint64_t il_log_key_of(const char *text) {
+    return il_hash(IL_HASH_START, text, text ? strnlen(text, IL_LOG_NAME_BYTES - 1) : 0);
+}
 
 static inline uint64_t il_log_now(void) {
     struct timespec now;

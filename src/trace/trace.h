@@ -4,7 +4,7 @@
  *     gather.c   reads the recorder's logs, and symbols.c names their call sites
  *     settle.c   sorts what the readers added, and joins each GPU operation to its call
  *     crop.c     keeps a part
- *     totals.c   sums up
+ *     totals.c   sums up, and kernels.c does so by kernel
  *     write.c    saves a recording
  *
  * Times are in seconds; once the trace is settled, from its start. */
@@ -16,6 +16,7 @@
 #include <interlace/device.h>
 
 #include "core/status.h"
+#include "trace/counters.h"
 #include "trace/log.h"
 #include "trace/roles.h"
 #include "trace/table.h"
@@ -127,6 +128,20 @@ typedef struct il_migration {
     bool to_host;
 } il_migration;
 
+/* The counters of one launch, from a second run. */
+typedef struct il_reading {
+    il_id op; /* only in a trace that has just been recorded */
+    il_id name;
+    il_id shape;
+    il_readout readout;
+} il_reading;
+
+/* How the recorder knows a kernel. */
+typedef struct il_kernel_symbol {
+    il_id name;
+    uint64_t key;
+} il_kernel_symbol;
+
 typedef struct il_trace {
     IL_LIST_OF(il_gpu_op) ops;
     IL_LIST_OF(il_migration) migrations;
@@ -137,6 +152,8 @@ typedef struct il_trace {
     IL_LIST_OF(il_process) processes;
     IL_LIST_OF(il_thread) threads;
     IL_LIST_OF(il_gpu_stream) streams;
+    IL_LIST_OF(il_reading) readings;
+    IL_LIST_OF(il_kernel_symbol) symbols; /* only in a trace that has just been recorded */
     IL_LIST_OF(il_id) warnings; /* names */
     il_table names;
     il_table shapes;
@@ -184,8 +201,12 @@ static inline const char *il_name(const il_trace *trace, il_id name) {
     return name == IL_NONE ? "" : trace->names.keys.items[name].bytes;
 }
 
+static inline const il_kernel_shape *il_shape_at(const il_trace *trace, il_id shape) {
+    return shape == IL_NONE ? NULL : (const void *)trace->shapes.keys.items[shape].bytes;
+}
+
 static inline const il_kernel_shape *il_shape_of(const il_trace *trace, const il_gpu_op *op) {
-    return op->shape == IL_NONE ? NULL : (const void *)trace->shapes.keys.items[op->shape].bytes;
+    return il_shape_at(trace, op->shape);
 }
 
 /* Whether any name has the text in it. */

@@ -5,6 +5,7 @@
 #include "core/text.h"
 #include "trace/events.h"
 #include "trace/rates.h"
+#include "trace/readings.h"
 
 typedef struct writer {
     const il_trace *trace;
@@ -80,6 +81,10 @@ static void write_op(writer *w, const il_gpu_op *op) {
         write_three(&w->json, "block", shape->block);
         il_json_count(&w->json, "registers per thread", shape->registers);
         il_json_count(&w->json, "shared memory", shape->shared_bytes);
+    }
+    IL_EACH(const il_reading, reading, w->trace->readings) {
+        if (&w->trace->ops.items[reading->op] == op)
+            il_write_readout(&w->json, &reading->readout);
     }
     end_event(w, stream->process);
 }

@@ -73,6 +73,15 @@ int main(int argc, char **argv) {
                     {"blocking_sync", blocking_sync},
                     {"alloc_in_loop", alloc_in_loop},
                     {"launch_bound", launch_bound},
+                    {"uncoalesced", uncoalesced},
+                    {"bank_conflicts", bank_conflicts},
+                    {"spills", spills},
+                    {"no_reuse", no_reuse},
+                    {"occupancy", occupancy},
+                    {"small_grid", small_grid},
+                    {"divergence", divergence},
+                    {"complementary", complementary},
+                    {"sound_kernels", sound_kernels},
                     {"steady_loop", steady_loop}};
     for (size_t i = 0; argc == 3 && i < IL_COUNT_OF(programs); i++) {
         if (strcmp(argv[1], programs[i].name) == 0) {

@@ -1,4 +1,5 @@
-/* Plain CUDA programs, each with one fault and a twin without it. They use nothing of Interlace. */
+/* Plain CUDA programs, each with one fault and a twin without it. Only the twin of `complementary`
+ * uses Interlace. */
 #ifndef BENCH_ADVISE_TWINS_TWINS_H
 #define BENCH_ADVISE_TWINS_TWINS_H
 
@@ -29,8 +30,19 @@ uint64_t default_stream(bool fixed);
 uint64_t blocking_sync(bool fixed);
 uint64_t alloc_in_loop(bool fixed);
 uint64_t launch_bound(bool fixed);
+uint64_t uncoalesced(bool fixed);
+uint64_t bank_conflicts(bool fixed);
+uint64_t spills(bool fixed);
+uint64_t no_reuse(bool fixed);
+uint64_t occupancy(bool fixed);
+uint64_t small_grid(bool fixed);
+uint64_t divergence(bool fixed);
+uint64_t complementary(bool fixed);
 
 /* It has no fault, and shows what recording costs. */
 uint64_t steady_loop(bool waits);
+
+/* The batch cases' kernels in turn, which have none either. Returns how many gave their result. */
+uint64_t sound_kernels(bool unused);
 
 #endif

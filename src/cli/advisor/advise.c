@@ -27,6 +27,8 @@ static int read_arguments(il_arguments *line, request *r) {
             has_dashes = true;
         else if (il_take_flag(line, "--json"))
             r->json = r->recording.output_to_stderr = true;
+        else if (il_take_flag(line, "--counters"))
+            r->recording.reads_counters = true;
         else if (il_take_flag(line, "--all"))
             r->in_full = true;
         else if (!il_take_value(line, "--html", &r->html_path) &&
@@ -38,6 +40,9 @@ static int read_arguments(il_arguments *line, request *r) {
         return il_refuse_usage(line->command, "it needs either traces, or -- and a command to run");
     if (r->recording.pattern && !has_dashes)
         return il_refuse_usage(line->command, "-o keeps the recording of a command");
+    if (r->recording.reads_counters && !has_dashes)
+        return il_refuse_usage(line->command,
+                               "--counters is for a command; those in a trace are always used");
     r->recording.command = has_dashes ? line->all + line->next : NULL;
     r->subject = has_dashes ? line->all[line->next] : *IL_AT(r->paths, 0);
     IL_EACH(const char *const, path, r->paths) {
@@ -119,14 +124,16 @@ static int run_advise(int count, char **arguments) {
 const il_command il_advise_command = {
     .name = "advise",
     .arguments = "[--json] [--html FILE] [--all] [--range NAME | --window FROM:TO]\n"
-                 "                        (TRACE... | [-o TRACE] -- COMMAND...)",
+                 "                        (TRACE... | [-o TRACE] [--counters] -- COMMAND...)",
     .help =
-        "Says where a run leaves the GPU or the bus idle, what to change first, and how much of\n"
-        "the run that would save. A trace is from interlace record, from PyTorch's profiler\n"
-        "(plain or gzip), or a SQLite export of Nsight Systems; reading one needs no GPU.\n"
+        "Says where a run leaves the GPU or the bus idle or wastes them inside kernels, what to\n"
+        "change first, and how much of the run that would save. A trace is from interlace record,\n"
+        "from PyTorch's profiler (plain or gzip), or a SQLite export of Nsight Systems; reading\n"
+        "one needs no GPU. "
         "Several traces are taken for the processes of one run.\n\n"
         "  --json            print one JSON object; a command's output goes to standard error\n"
         "  --html FILE       also write a page with the recorded and the predicted timeline\n"
         "  -o TRACE          keep the recording of the command\n"
-        "  --all             print every finding in full\n" IL_WINDOW_HELP,
+        "  --counters        run the command twice, the second time to read the GPU's counters\n"
+        "  --all             print every finding in full, and more kernels\n" IL_WINDOW_HELP,
     .run = run_advise};

@@ -17,16 +17,19 @@
 /* For the sender to reach the rest of the group. */
 static const double DELIVERY_SECONDS = 0.01;
 
-/* Gives the command `from` as its descriptor `to`. */
-static int spawn(char *const *command, const sigset_t *mask, int from, int to, pid_t *pid) {
+static int spawn(char *const *command, const il_child_setting *setting, pid_t *pid) {
     posix_spawnattr_t attributes;
     posix_spawn_file_actions_t actions;
     posix_spawnattr_init(&attributes);
-    posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGMASK);
-    posix_spawnattr_setsigmask(&attributes, mask);
+    posix_spawnattr_setflags(&attributes, setting->has_own_group
+                                              ? POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETPGROUP
+                                              : POSIX_SPAWN_SETSIGMASK);
+    posix_spawnattr_setsigmask(&attributes, &setting->mask);
     posix_spawn_file_actions_init(&actions);
-    if (from != to)
-        posix_spawn_file_actions_adddup2(&actions, from, to);
+    for (int to = STDIN_FILENO; to <= STDERR_FILENO; to++) {
+        if (setting->descriptors[to] != to)
+            posix_spawn_file_actions_adddup2(&actions, setting->descriptors[to], to);
+    }
     const int error = posix_spawnp(pid, command[0], &actions, &attributes, command, environ);
     posix_spawn_file_actions_destroy(&actions);
     posix_spawnattr_destroy(&attributes);
@@ -34,8 +37,8 @@ static int spawn(char *const *command, const sigset_t *mask, int from, int to, p
 }
 
 /* As a shell does, for a script with no #! line. */
-static int spawn_command(char *const *command, const sigset_t *mask, int output, pid_t *pid) {
-    const int error = spawn(command, mask, output, STDOUT_FILENO, pid);
+int il_spawn_command(char *const *command, const il_child_setting *setting, pid_t *pid) {
+    const int error = spawn(command, setting, pid);
     if (error != ENOEXEC)
         return error;
     IL_LIST_OF(const char *) words = {0};
@@ -45,7 +48,7 @@ static int spawn_command(char *const *command, const sigset_t *mask, int output,
     do
         IL_PUSH(words, *command);
     while (*command++);
-    const int again = spawn((char *const *)words.items, mask, output, STDOUT_FILENO, pid);
+    const int again = spawn((char *const *)words.items, setting, pid);
     free((void *)words.items);
     return again;
 }
@@ -57,13 +60,13 @@ typedef struct witness {
 } witness;
 
 static witness call_witness(void) {
-    sigset_t all;
-    sigfillset(&all);
     int ends[2];
     if (pipe2(ends, O_CLOEXEC) != 0)
         return (witness){0, -1};
     witness w = {0, ends[1]};
-    if (spawn((char *[]){"cat", NULL}, &all, ends[0], STDIN_FILENO, &w.pid) != 0)
+    il_child_setting setting = {.descriptors = {ends[0], STDOUT_FILENO, STDERR_FILENO}};
+    sigfillset(&setting.mask);
+    if (spawn((char *[]){"cat", NULL}, &setting, &w.pid) != 0)
         w.pid = 0;
     close(ends[0]);
     return w;
@@ -110,24 +113,24 @@ static void wait_for(pid_t child, const sigset_t *signals, witness *w, int *stat
 
 int il_run_child(char *const *command, bool output_to_stderr, int *wait_status) {
     sigset_t signals;
-    sigset_t before;
+    il_child_setting setting = {.descriptors = {
+        STDIN_FILENO, output_to_stderr ? STDERR_FILENO : STDOUT_FILENO, STDERR_FILENO}};
     sigfillset(&signals);
     /* A shell stops and continues the whole group, and has to see this process stop. */
     static const int of_job_control[] = {SIGTSTP, SIGTTIN, SIGTTOU, SIGCONT};
     for (size_t i = 0; i < IL_COUNT_OF(of_job_control); i++)
         sigdelset(&signals, of_job_control[i]);
     signal(SIGCHLD, SIG_DFL);
-    sigprocmask(SIG_BLOCK, &signals, &before);
+    sigprocmask(SIG_BLOCK, &signals, &setting.mask);
     witness w = call_witness();
     pid_t child;
-    const int error =
-        spawn_command(command, &before, output_to_stderr ? STDERR_FILENO : STDOUT_FILENO, &child);
+    const int error = il_spawn_command(command, &setting, &child);
     if (error == 0)
         wait_for(child, &signals, &w, wait_status);
     dismiss(&w);
     /* What was meant for the command must not cost the trace. */
     while (sigtimedwait(&signals, NULL, &(struct timespec){0}) > 0) {
     }
-    sigprocmask(SIG_SETMASK, &before, NULL);
+    sigprocmask(SIG_SETMASK, &setting.mask, NULL);
     return error;
 }

@@ -1,10 +1,39 @@
-/* Running a command as if it had been run directly. */
+/* Running a command, which ends with NULL. */
 #ifndef IL_CLI_ADVISOR_CHILD_H
 #define IL_CLI_ADVISOR_CHILD_H
 
+#include <signal.h>
 #include <stdbool.h>
+#include <sys/types.h>
 
-/* The command ends with NULL. Returns 0, or the errno of a failure to start it. */
+/* ---- child.c ---- */
+
+/* As if it had been run directly. Returns 0, or the errno of a failure to start it. */
 int il_run_child(char *const *command, bool output_to_stderr, int *wait_status);
+
+typedef struct il_child_setting {
+    sigset_t mask;
+    int descriptors[3]; /* that become its input, output and error output */
+    bool has_own_group;
+} il_child_setting;
+
+/* Returns 0 or an errno. */
+int il_spawn_command(char *const *command, const il_child_setting *setting, pid_t *pid);
+
+/* ---- rerun.c ---- */
+
+typedef struct il_rerun {
+    off_t input_offset; /* where standard input stood for the first run; -1 if it is no file */
+    double limit_seconds;
+
+    int error; /* the errno of a failure to start it */
+    int wait_status;
+    bool is_late;
+    int interruption;     /* a signal for this process, which ended it */
+    char last_words[160]; /* on its error output */
+} il_rerun;
+
+/* With its output hidden, and for a limited time. */
+void il_run_again(char *const *command, il_rerun *run);
 
 #endif

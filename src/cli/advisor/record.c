@@ -25,7 +25,9 @@ static int run_record(int count, char **arguments) {
     il_recording recording = {.pattern = il_launcher_rank() >= 0 ? "interlace-trace-%r.json"
                                                                  : "interlace-trace.json"};
     while (line.next < count && arguments[line.next][0] == '-' && !il_take_flag(&line, "--")) {
-        if (!il_take_value(&line, "-o", &recording.pattern))
+        if (il_take_flag(&line, "--counters"))
+            recording.reads_counters = true;
+        else if (!il_take_value(&line, "-o", &recording.pattern))
             return il_refuse_next(&line);
     }
     if (line.next == count)
@@ -43,10 +45,12 @@ static int run_record(int count, char **arguments) {
 
 const il_command il_record_command = {
     .name = "record",
-    .arguments = "[-o TRACE] -- COMMAND...",
+    .arguments = "[-o TRACE] [--counters] -- COMMAND...",
     .help =
         "Runs a command as it is, and records what it and its children ask of CUDA. Its input,\n"
         "output, signals and exit status pass through. The trace is for interlace advise, and\n"
         "opens in ui.perfetto.dev.\n\n"
-        "  -o TRACE  the file; %r stands for the MPI rank. Default: interlace-trace.json\n",
+        "  -o TRACE    the file; %r stands for the MPI rank. Default: interlace-trace.json\n"
+        "  --counters  run the command twice, the second time to read the GPU's counters for its\n"
+        "              longest kernels. Advice on the inside of kernels needs them.\n",
     .run = run_record};

@@ -4,10 +4,12 @@
 #include <limits.h>
 #include <signal.h>
 #include <sys/resource.h>
+#include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include "cli/advisor/child.h"
+#include "cli/advisor/counting.h"
 #include "core/file.h"
 #include "core/rank.h"
 #include "core/text.h"
@@ -98,9 +100,22 @@ static int64_t nanoseconds_since_1970(void) {
     return now.tv_sec * 1000000000 + now.tv_nsec;
 }
 
+static off_t input_offset(void) {
+    struct stat input;
+    return fstat(STDIN_FILENO, &input) == 0 && S_ISREG(input.st_mode)
+               ? lseek(STDIN_FILENO, 0, SEEK_CUR)
+               : -1;
+}
+
 static il_status run(il_recording *recording, il_trace *trace) {
     char directory[PATH_MAX];
     inject(trace, directory);
+    recording->input_offset = input_offset();
+    if (recording->reads_counters && *directory)
+        fprintf(stderr,
+                "interlace: %s will run twice: as it is, and then with its output hidden, to read "
+                "the GPU's counters\n",
+                recording->command[0]);
     trace->epoch = nanoseconds_since_1970();
     const uint64_t start_time = il_log_now();
     const int error =
@@ -108,6 +123,8 @@ static il_status run(il_recording *recording, il_trace *trace) {
     il_trace_gather(trace, directory, il_base_name(recording->command[0]), start_time,
                     il_log_now());
     if (*directory) {
+        if (recording->reads_counters && error == 0 && !WIFSIGNALED(recording->wait_status))
+            il_read_counters(recording, directory, trace);
         rmdir(directory);
         unsetenv(CUDA_VARIABLE);
     }

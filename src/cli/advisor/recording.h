@@ -3,6 +3,7 @@
 #define IL_CLI_ADVISOR_RECORDING_H
 
 #include <limits.h>
+#include <sys/types.h>
 
 #include "trace/trace.h"
 
@@ -10,7 +11,9 @@ typedef struct il_recording {
     char *const *command; /* ends with NULL */
     const char *pattern;  /* of the file to save it in, or NULL */
     bool output_to_stderr;
+    bool reads_counters; /* in a second run */
 
+    off_t input_offset; /* of standard input at the start; -1 if it is no file */
     char path[PATH_MAX];
     int wait_status;
     int exit_status; /* the command's, as a shell would give it */

@@ -1,0 +1,169 @@
+/* The profiler waits for all earlier work, and then runs a kernel alone and many times over. So a
+ * kernel that waits for anything would hang it, and so would profiling another beside that one. */
+#include "cli/advisor/choice.h"
+
+/* Of the time of all kernels. */
+static const double LEAST_SHARE = 0.005;
+
+/* A grid of no more may be on the GPU all at once, as a resident kernel's has to be. */
+static const double MOST_RESIDENT_BLOCKS = 32;
+
+/* A kernel that outlasts so many kernels or copies, all queued after it began, may wait for them. */
+enum { OUTLASTED_BY_RESIDENT = 8, LOOK_AHEAD = 256 };
+
+typedef struct launch {
+    il_id op;
+    uint32_t earlier;
+    double seconds;
+} launch;
+
+typedef struct candidates {
+    IL_LIST_OF(launch) launches;
+    il_omission omission; /* of one that is not among them */
+} candidates;
+
+static const il_call *call_of(const il_trace *trace, const il_gpu_op *op) {
+    return op->call == IL_NONE ? NULL : &trace->calls.items[op->call];
+}
+
+static const il_gpu_stream *stream_of(const il_trace *trace, const il_gpu_op *op) {
+    return &trace->streams.items[op->stream];
+}
+
+static bool seems_resident(const il_trace *trace, const il_gpu_op *op) {
+    if (il_blocks_of(il_shape_of(trace, op)) > MOST_RESIDENT_BLOCKS * trace->gpu.processors)
+        return false;
+    const size_t following = (size_t)(trace->ops.items + trace->ops.count - op) - 1;
+    size_t outlasted = 0;
+    for (const il_gpu_op *later = op + 1;
+         later <= op + il_min(following, LOOK_AHEAD) && later->start < op->end; later++) {
+        const il_call *call = call_of(trace, later);
+        outlasted += call && call->start > op->start && later->end < op->end &&
+                     stream_of(trace, later)->process == stream_of(trace, op)->process &&
+                     stream_of(trace, later)->device == stream_of(trace, op)->device;
+    }
+    return outlasted >= OUTLASTED_BY_RESIDENT;
+}
+
+/* `occupied` is when the latest kernel that waits, in the same process, came to its end. */
+static il_omission omission_of(const il_trace *trace, const il_gpu_op *op, bool waits,
+                               double *occupied) {
+    const bool is_resident = !waits && seems_resident(trace, op);
+    if (waits || is_resident) {
+        *occupied = il_fmax(*occupied, op->end);
+        return waits ? IL_OMISSION_WAITS : IL_OMISSION_RESIDENT;
+    }
+    return op->start < *occupied ? IL_OMISSION_BESIDE_RESIDENT : IL_OMISSION_NONE;
+}
+
+static uint32_t count_launch(il_table *keys, uint32_t *counts, const il_trace *trace,
+                             const il_gpu_op *op) {
+    const il_id key[] = {stream_of(trace, op)->process, op->name, op->shape};
+    return counts[il_table_add(keys, key, sizeof key)]++;
+}
+
+static candidates *find_candidates(const il_trace *trace, const il_kernel_groups *groups) {
+    candidates *all = IL_NEW(candidates, groups->all.count);
+    bool *waits = IL_NEW(bool, groups->all.count);
+    for (size_t i = 0; i < groups->all.count; i++)
+        waits[i] = il_waits_on_others(il_name(trace, groups->all.items[i].name));
+    double *occupied = IL_NEW(double, trace->processes.count);
+    uint32_t *counts = IL_NEW(uint32_t, trace->ops.count);
+    il_table keys = {0};
+    for (il_id id = 0; id < trace->ops.count; id++) {
+        const il_gpu_op *op = &trace->ops.items[id];
+        const il_id group = groups->of_op[id];
+        if (group == IL_NONE || op->shape == IL_NONE)
+            continue;
+        il_omission omission =
+            omission_of(trace, op, waits[group], &occupied[stream_of(trace, op)->process]);
+        const il_call *call = call_of(trace, op);
+        const bool is_direct = call && call->role != IL_CALL_GRAPH_LAUNCH;
+        const uint32_t earlier = is_direct ? count_launch(&keys, counts, trace, op) : 0;
+        if (omission == IL_OMISSION_NONE && !is_direct)
+            omission = IL_OMISSION_GRAPH;
+        if (omission == IL_OMISSION_NONE)
+            IL_PUSH(all[group].launches, (launch){id, earlier, op->end - op->start});
+        else if (all[group].omission != IL_OMISSION_RESIDENT)
+            all[group].omission = omission;
+    }
+    il_table_free(&keys);
+    free(counts);
+    free(occupied);
+    free(waits);
+    return all;
+}
+
+static int compare_launches(const void *one, const void *other) {
+    const launch *a = one;
+    const launch *b = other;
+    return a->seconds != b->seconds ? IL_ORDER(a->seconds, b->seconds) : IL_ORDER(a->op, b->op);
+}
+
+static uint64_t key_of_name(const il_trace *trace, il_id name) {
+    IL_EACH(const il_kernel_symbol, symbol, trace->symbols) {
+        if (symbol->name == name)
+            return symbol->key;
+    }
+    return 0;
+}
+
+static void add_line(il_choice *choice, il_sheet *sheet, const il_trace *trace, const launch *l) {
+    il_chosen_kernel *kernel = &choice->kernels[choice->count];
+    for (size_t i = kernel->first_line; i < sheet->count; i++) {
+        if (choice->ops[i] == l->op)
+            return;
+    }
+    const il_gpu_op *op = &trace->ops.items[l->op];
+    il_sheet_line *line = &sheet->lines[sheet->count];
+    line->key.name = key_of_name(trace, op->name);
+    memcpy(line->key.grid, il_shape_of(trace, op)->grid, sizeof line->key.grid);
+    memcpy(line->key.block, il_shape_of(trace, op)->block, sizeof line->key.block);
+    line->earlier = l->earlier;
+    choice->ops[sheet->count++] = l->op;
+    kernel->lines++;
+}
+
+/* An early launch, which even a shorter second run has; and then a shorter and a longer one, since
+ * arguments can change what a kernel does. The very first is cold. */
+static void add_lines(il_choice *choice, il_sheet *sheet, const il_trace *trace, candidates *c) {
+    const size_t cold = c->launches.count > 1;
+    launch *warm = c->launches.items + cold;
+    const size_t count = c->launches.count - cold;
+    add_line(choice, sheet, trace, warm);
+    il_sort(warm, count, sizeof *warm, compare_launches);
+    double total = 0;
+    for (size_t i = 0; i < count; i++)
+        total += warm[i].seconds;
+    const launch *next = warm;
+    double passed = 0;
+    for (size_t quarters = 1; quarters <= 3; quarters += 2) {
+        while (next + 1 < warm + count && passed + next->seconds < total * (double)quarters / 4)
+            passed += next++->seconds;
+        add_line(choice, sheet, trace, next);
+    }
+}
+
+il_choice il_choose_launches(const il_trace *trace, il_sheet *sheet) {
+    il_choice choice = {0};
+    il_kernel_groups groups = il_group_kernels(trace);
+    il_id *order = il_groups_by_time(&groups);
+    candidates *all = find_candidates(trace, &groups);
+    for (; choice.count < il_min(groups.all.count, IL_MOST_CHOSEN); choice.count++) {
+        const il_kernel_group *group = &groups.all.items[order[choice.count]];
+        candidates *c = &all[order[choice.count]];
+        if (group->seconds < LEAST_SHARE * groups.seconds)
+            break;
+        const bool is_safe = c->launches.count > 0 && c->omission != IL_OMISSION_RESIDENT;
+        choice.kernels[choice.count] = (il_chosen_kernel){
+            group->name, is_safe ? IL_OMISSION_NONE : c->omission, sheet->count, 0};
+        if (is_safe)
+            add_lines(&choice, sheet, trace, c);
+    }
+    for (size_t i = 0; i < groups.all.count; i++)
+        free(all[i].launches.items);
+    free(all);
+    free(order);
+    il_kernel_groups_free(&groups);
+    return choice;
+}

@@ -1,0 +1,185 @@
+#include "cli/advisor/counting.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "cli/advisor/child.h"
+#include "cli/advisor/choice.h"
+#include "core/text.h"
+#include "trace/readings.h"
+
+static const char LIMIT_VARIABLE[] = "INTERLACE_COUNTERS_SECONDS";
+
+/* A reading takes some dozens of passes, a few of them with the kernel instrumented, and each after
+ * putting the GPU's memory back. */
+static const double READING_SECONDS = 5;
+static const double READING_LAUNCHES = 500;
+
+/* A launch that differs by more from the recorded one did other work. Short ones differ anyway. */
+static const double LIKE_FACTOR = 3;
+static const double LIKE_SECONDS = 20e-6;
+
+enum { NAMED_KERNELS = 3 };
+
+typedef struct counting {
+    il_trace *trace;
+    il_choice choice;
+    il_sheet sheet;
+} counting;
+
+static double seconds_of_line(const counting *c, size_t line) {
+    const il_gpu_op *op = &c->trace->ops.items[c->choice.ops[line]];
+    return op->end - op->start;
+}
+
+static double time_limit(const counting *c) {
+    const char *chosen = getenv(LIMIT_VARIABLE);
+    if (chosen && strtod(chosen, NULL) > 0)
+        return il_fmin(strtod(chosen, NULL), 1e9);
+    double seconds = 30 + 3 * c->trace->seconds;
+    for (size_t line = 0; line < c->sheet.count; line++)
+        seconds += READING_SECONDS + READING_LAUNCHES * seconds_of_line(c, line);
+    return seconds;
+}
+
+/* ---- Running ---- */
+
+/* Returns whether it ran to the end that the first run came to. */
+static bool judge_ending(counting *c, const il_recording *first, const il_rerun *second) {
+    char how[400] = "";
+    const int status = second->wait_status;
+    if (second->error != 0)
+        IL_APPEND(how, "could not start: %s", il_errno_text(second->error).text);
+    else if (second->interruption != 0)
+        IL_APPEND(how, "was interrupted (%s)", strsignal(second->interruption));
+    else if (second->is_late)
+        IL_APPEND(how, "was ended after %.3g s, as if it hung; %s sets another limit",
+                  second->limit_seconds, LIMIT_VARIABLE);
+    else if (WIFSIGNALED(status))
+        IL_APPEND(how, "was ended by signal %d (%s)", WTERMSIG(status),
+                  strsignal(WTERMSIG(status)));
+    else if (status != first->wait_status)
+        IL_APPEND(how, "exited with status %d", WEXITSTATUS(status));
+    if (*how && *second->last_words && second->interruption == 0)
+        IL_APPEND(how, "; it last said \"%s\"", second->last_words);
+    if (*how)
+        il_trace_warn(c->trace, "the second run, for counters, %s", how);
+    return !*how;
+}
+
+static bool run_again(counting *c, const il_recording *recording, const char *directory) {
+    char path[PATH_MAX + 8];
+    snprintf(path, sizeof path, "%s/sheet", directory);
+    const int file = open(path, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+    bool ran = file >= 0 && write(file, &c->sheet, sizeof c->sheet) == sizeof c->sheet;
+    if (ran) {
+        il_rerun second = {.input_offset = recording->input_offset, .limit_seconds = time_limit(c)};
+        unsetenv(IL_LOG_DIRECTORY_VARIABLE);
+        setenv(IL_SHEET_VARIABLE, path, 1);
+        il_run_again(recording->command, &second);
+        unsetenv(IL_SHEET_VARIABLE);
+        ran = judge_ending(c, recording, &second) &
+              (pread(file, &c->sheet, sizeof c->sheet, 0) == sizeof c->sheet);
+    } else {
+        il_trace_warn(c->trace, "no counters were read; is there room in TMPDIR?");
+    }
+    if (file >= 0)
+        close(file);
+    unlink(path);
+    return ran;
+}
+
+/* ---- What came of it. The program may have written over the sheet. ---- */
+
+static il_omission take_line(counting *c, size_t index) {
+    const il_sheet_line *line = &c->sheet.lines[index];
+    if (line->state == IL_LINE_WANTED)
+        return IL_OMISSION_NOT_LAUNCHED;
+    if (line->state == IL_LINE_SHARES_HOST_MEMORY)
+        return IL_OMISSION_HOST_MEMORY;
+    const double read = 1e-9 * line->readout.counters[IL_COUNTER_NANOSECONDS];
+    if (line->state != IL_LINE_READ || !(read > 0))
+        return IL_OMISSION_FAILED;
+    const double recorded = seconds_of_line(c, index);
+    if (il_fmax(read, recorded) > LIKE_FACTOR * il_fmin(read, recorded) + LIKE_SECONDS)
+        return IL_OMISSION_OTHER_WORK;
+    il_trace_add_reading(c->trace, c->choice.ops[index], &line->readout);
+    return IL_OMISSION_NONE;
+}
+
+static void take_readings(counting *c) {
+    for (il_chosen_kernel *k = c->choice.kernels; k < c->choice.kernels + c->choice.count; k++) {
+        bool has_reading = false;
+        for (size_t line = k->first_line; line < k->first_line + k->lines; line++) {
+            const il_omission omission = take_line(c, line);
+            has_reading |= omission == IL_OMISSION_NONE;
+            k->omission = omission > k->omission ? omission : k->omission;
+        }
+        if (has_reading)
+            k->omission = IL_OMISSION_NONE;
+    }
+}
+
+static void mention_omitted(const counting *c, il_omission omission) {
+    static const char *const causes[IL_OMISSIONS] = {
+        [IL_OMISSION_WAITS] = "a kernel that waits on the CPU or on other GPUs cannot be replayed",
+        [IL_OMISSION_RESIDENT] = "a kernel that seems to be resident cannot be replayed",
+        [IL_OMISSION_BESIDE_RESIDENT] = "nothing can be replayed beside a kernel that waits",
+        [IL_OMISSION_GRAPH] = "the kernels of graphs are not read; launch them directly for that",
+        [IL_OMISSION_HOST_MEMORY] = "a kernel that is given host memory may be waiting on the CPU",
+        [IL_OMISSION_NOT_LAUNCHED] = "the second run launched different kernels",
+        [IL_OMISSION_OTHER_WORK] = "the second run gave it different work, or it did not run alone",
+        [IL_OMISSION_FAILED] = "reading them failed"};
+    char names[300] = "";
+    il_table listed = {0};
+    for (size_t i = 0; i < c->choice.count; i++) {
+        const il_words name = il_short_name(il_name(c->trace, c->choice.kernels[i].name));
+        if (c->choice.kernels[i].omission == omission &&
+            il_table_is_new(&listed, name.text, strlen(name.text)) &&
+            listed.keys.count <= NAMED_KERNELS)
+            IL_APPEND(names, "%s%s", *names ? ", " : "", name.text);
+    }
+    if (listed.keys.count > NAMED_KERNELS)
+        IL_APPEND(names, " and %zu more", listed.keys.count - NAMED_KERNELS);
+    il_table_free(&listed);
+    const bool has_reason = omission == IL_OMISSION_FAILED && *c->sheet.reason;
+    if (*names)
+        il_trace_warn(c->trace, "no counters for %s: %s%s%.255s", names, causes[omission],
+                      has_reason ? " in " : "", has_reason ? c->sheet.reason : "");
+}
+
+static void mention_refusal(const counting *c) {
+    if (c->sheet.refusal == IL_REFUSAL_DENIED)
+        il_trace_warn(c->trace,
+                      "the driver denied access to the GPU's counters. Run as root, or give a "
+                      "container --cap-add SYS_ADMIN, or have the nvidia module loaded with "
+                      "NVreg_RestrictProfilingToAdminUsers=0");
+    else if (c->sheet.refusal != IL_REFUSAL_NONE)
+        il_trace_warn(c->trace,
+                      "the GPU's counters could not be read (%.255s). Another profiler or a monitor "
+                      "such as DCGM may have them, and some sandboxes and virtual GPUs give none",
+                      c->sheet.reason);
+}
+
+void il_read_counters(const il_recording *recording, const char *directory, il_trace *trace) {
+    counting *c = IL_NEW(counting, 1);
+    c->trace = trace;
+    c->choice = il_choose_launches(trace, &c->sheet);
+    bool is_explained = false;
+    if (c->sheet.count > 0) {
+        fprintf(stderr, "interlace: running %s again, for the counters of %zu launch%s\n",
+                recording->command[0], (size_t)c->sheet.count, c->sheet.count == 1 ? "" : "es");
+        is_explained = !run_again(c, recording, directory) || c->sheet.refusal != IL_REFUSAL_NONE;
+        take_readings(c);
+        mention_refusal(c);
+    } else if (c->choice.count == 0) {
+        il_trace_warn(trace, "there was no second run, since no kernel takes enough time");
+    }
+    for (il_omission omission = IL_OMISSION_NONE + 1; omission < IL_OMISSIONS; omission++) {
+        if (!is_explained || (omission != IL_OMISSION_NOT_LAUNCHED && omission != IL_OMISSION_FAILED))
+            mention_omitted(c, omission);
+    }
+    free(c);
+}

@@ -1,0 +1,89 @@
+/* The command has a process group of its own, so that all of it can be ended if it hangs. */
+#include <errno.h>
+#include <fcntl.h>
+#include <signal.h>
+#include <sys/mman.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "cli/advisor/child.h"
+#include "core/clock.h"
+#include "trace/trace.h"
+
+/* For a launcher such as mpirun to end its ranks. */
+static const double GRACE_SECONDS = 3;
+
+/* Returns 0 once it has ended, -1 at the deadline, or a signal that came first. It is not reaped, so
+ * that its group's number stays its own. */
+static int await(pid_t child, const sigset_t *signals, double deadline) {
+    for (;;) {
+        siginfo_t info = {0};
+        if (waitid(P_PID, (id_t)child, &info, WEXITED | WNOHANG | WNOWAIT) != 0 || info.si_pid != 0)
+            return 0;
+        if (il_now() >= deadline)
+            return -1;
+        const struct timespec left = il_timespec(il_fmax(deadline - il_now(), 0));
+        const int number = sigtimedwait(signals, NULL, &left);
+        if (number > 0 && number != SIGCHLD)
+            return number;
+    }
+}
+
+static void see_through(pid_t child, const sigset_t *signals, il_rerun *run) {
+    const int outcome = await(child, signals, il_now() + run->limit_seconds);
+    if (outcome != 0) {
+        run->is_late = outcome < 0;
+        run->interruption = outcome > 0 ? outcome : 0;
+        killpg(child, SIGTERM);
+        await(child, signals, il_now() + GRACE_SECONDS);
+        killpg(child, SIGKILL);
+    }
+    waitpid(child, &run->wait_status, 0);
+}
+
+static void keep_last_line(int file, il_rerun *run) {
+    char tail[1024];
+    const off_t end = lseek(file, 0, SEEK_END);
+    const off_t from = end >= (off_t)sizeof tail ? end - (off_t)sizeof tail + 1 : 0;
+    ssize_t length = pread(file, tail, sizeof tail - 1, from);
+    while (length > 0 && (unsigned char)tail[length - 1] <= ' ')
+        length--;
+    tail[length > 0 ? length : 0] = '\0';
+    const char *line = strrchr(tail, '\n');
+    snprintf(run->last_words, sizeof run->last_words, "%s", il_cut(line ? line + 1 : tail, 150).text);
+}
+
+void il_run_again(char *const *command, il_rerun *run) {
+    static const int heeded[] = {SIGCHLD, SIGINT, SIGTERM, SIGHUP, SIGQUIT};
+    sigset_t signals;
+    il_child_setting setting = {.has_own_group = true};
+    sigemptyset(&signals);
+    for (size_t i = 0; i < IL_COUNT_OF(heeded); i++) {
+        struct sigaction action;
+        if (sigaction(heeded[i], NULL, &action) == 0 && action.sa_handler != SIG_IGN)
+            sigaddset(&signals, heeded[i]);
+    }
+    sigprocmask(SIG_BLOCK, &signals, &setting.mask);
+
+    const int nothing = open("/dev/null", O_RDWR | O_CLOEXEC);
+    const int messages = memfd_create("messages", MFD_CLOEXEC);
+    const bool rewound =
+        run->input_offset >= 0 && lseek(STDIN_FILENO, run->input_offset, SEEK_SET) >= 0;
+    setting.descriptors[STDIN_FILENO] = rewound ? STDIN_FILENO : nothing;
+    setting.descriptors[STDOUT_FILENO] = nothing;
+    setting.descriptors[STDERR_FILENO] = messages >= 0 ? messages : nothing;
+    pid_t child = 0;
+    run->error = nothing < 0 ? errno : il_spawn_command(command, &setting, &child);
+    if (child > 0 && run->error == 0)
+        see_through(child, &signals, run);
+    if (messages >= 0) {
+        keep_last_line(messages, run);
+        close(messages);
+    }
+    if (nothing >= 0)
+        close(nothing);
+    /* What was meant for the command must not cost the trace. */
+    while (sigtimedwait(&signals, NULL, &(struct timespec){0}) > 0) {
+    }
+    sigprocmask(SIG_SETMASK, &setting.mask, NULL);
+}

@@ -1,0 +1,122 @@
+/* What a launch's arguments and its caller say about a kernel. */
+#include <dlfcn.h>
+#include <execinfo.h>
+#include <stdio.h>
+
+#include "core/numbers.h"
+#include "core/text.h"
+#include "record/sampling.h"
+
+il_launch il_launch_of(const CUpti_CallbackData *call) {
+    const uint64_t name = il_log_key_of(call->symbolName);
+    if (il_starts_with(call->functionName, "cuLaunchKernelEx")) {
+        const cuLaunchKernelEx_params *p = call->functionParams;
+        const CUlaunchConfig c = p->config ? *p->config : (CUlaunchConfig){0};
+        return (il_launch){{name,
+                            {c.gridDimX, c.gridDimY, c.gridDimZ},
+                            {c.blockDimX, c.blockDimY, c.blockDimZ}},
+                           p->f,
+                           p->kernelParams,
+                           p->extra};
+    }
+    /* A cooperative launch has the same arguments, but for the last. */
+    const cuLaunchKernel_params *p = call->functionParams;
+    return (il_launch){{name,
+                        {p->gridDimX, p->gridDimY, p->gridDimZ},
+                        {p->blockDimX, p->blockDimY, p->blockDimZ}},
+                       p->f,
+                       p->kernelParams,
+                       strstr(call->functionName, "Cooperative") ? NULL : p->extra};
+}
+
+/* ---- Arguments: any word of them may be a pointer, and the driver knows which are ---- */
+
+typedef struct search {
+    il_readout *readout;
+    size_t buffers;
+    bool has_host_memory;
+} search;
+
+static void note_pointer(search *s, uint64_t word) {
+    CUpointer_attribute wanted[] = {CU_POINTER_ATTRIBUTE_MEMORY_TYPE,
+                                    CU_POINTER_ATTRIBUTE_RANGE_START_ADDR,
+                                    CU_POINTER_ATTRIBUTE_RANGE_SIZE};
+    unsigned type = 0;
+    CUdeviceptr start = 0;
+    size_t bytes = 0;
+    if (word == 0 || il_driver.PointerGetAttributes(IL_COUNT_OF(wanted), wanted,
+                                                    (void *[]){&type, &start, &bytes},
+                                                    word) != CUDA_SUCCESS)
+        return;
+    s->has_host_memory |= type == CU_MEMORYTYPE_HOST;
+    if (type != CU_MEMORYTYPE_DEVICE || start == 0)
+        return;
+    for (size_t i = 0; i < s->buffers; i++) {
+        if (s->readout->buffers[i] == start)
+            return;
+    }
+    if (s->buffers < IL_MOST_BUFFERS)
+        s->readout->buffers[s->buffers++] = start;
+    s->readout->buffer_bytes += bytes;
+}
+
+static void search_in(search *s, const char *argument, size_t bytes) {
+    for (size_t at = 0; argument && at + sizeof(uint64_t) <= bytes; at += sizeof(uint64_t)) {
+        uint64_t word;
+        memcpy(&word, argument + at, sizeof word);
+        note_pointer(s, word);
+    }
+}
+
+/* A launch takes a function of a context, or a kernel of a library. */
+static bool find_argument(CUfunction function, size_t index, size_t *bytes) {
+    size_t offset;
+    CUresult result = il_driver.FuncGetParamInfo(function, index, &offset, bytes);
+    if (result == CUDA_ERROR_INVALID_HANDLE)
+        result = il_driver.KernelGetParamInfo((CUkernel)function, index, &offset, bytes);
+    return result == CUDA_SUCCESS;
+}
+
+static void search_packed(search *s, void *const *extra) {
+    const char *packed = NULL;
+    size_t bytes = 0;
+    for (; extra && extra[0] != CU_LAUNCH_PARAM_END; extra += 2) {
+        if ((uintptr_t)extra[0] == CU_LAUNCH_PARAM_BUFFER_POINTER_AS_INT)
+            packed = extra[1];
+        else if ((uintptr_t)extra[0] == CU_LAUNCH_PARAM_BUFFER_SIZE_AS_INT)
+            bytes = *(const size_t *)extra[1];
+    }
+    search_in(s, packed, bytes);
+}
+
+bool il_find_buffers(const il_launch *launch, il_readout *readout) {
+    search s = {.readout = readout};
+    size_t bytes;
+    for (size_t i = 0; launch->arguments && find_argument(launch->function, i, &bytes); i++)
+        search_in(&s, launch->arguments[i], bytes);
+    search_packed(&s, launch->extra);
+    return !s.has_host_memory;
+}
+
+/* ---- The caller ---- */
+
+static bool passes_launches_on(const char *module) {
+    static const char *const starts[] = {"libinterlace_record.", "libcupti.", "libcuda.",
+                                         "libcudart"};
+    for (size_t i = 0; i < IL_COUNT_OF(starts); i++) {
+        if (il_starts_with(module, starts[i]))
+            return true;
+    }
+    return false;
+}
+
+void il_find_launcher(il_readout *readout) {
+    void *frames[IL_LOG_FRAMES];
+    const int count = backtrace(frames, IL_LOG_FRAMES);
+    Dl_info info;
+    for (int i = 0; i < count && !*readout->launcher; i++) {
+        if (dladdr(frames[i], &info) && !passes_launches_on(il_base_name(info.dli_fname)))
+            snprintf(readout->launcher, sizeof readout->launcher, "%s",
+                     il_base_name(info.dli_fname));
+    }
+}

@@ -1,0 +1,82 @@
+/* The recorder in a second run, where it logs nothing and reads the counters of a few launches. */
+#ifndef IL_RECORD_SAMPLING_H
+#define IL_RECORD_SAMPLING_H
+
+#include "record/record.h"
+#include "trace/sheet.h"
+
+#include <cupti_profiler_host.h>
+#include <cupti_profiler_target.h>
+#include <cupti_range_profiler.h>
+#include <cupti_target.h>
+
+/* ---- sampling.c ---- */
+
+void il_sampling_start(const char *sheet_path);
+
+/* ---- cupti.c ---- */
+
+#define IL_PROFILING_FUNCTIONS(X)                                                                  \
+    X(DeviceGetChipName)                                                                           \
+    X(GetDeviceId)                                                                                 \
+    X(ProfilerGetCounterAvailability)                                                              \
+    X(ProfilerHostConfigAddMetrics)                                                                \
+    X(ProfilerHostEvaluateToGpuValues)                                                             \
+    X(ProfilerHostGetConfigImage)                                                                  \
+    X(ProfilerHostGetConfigImageSize)                                                              \
+    X(ProfilerHostGetMetricProperties) \
+    X(ProfilerHostInitialize)                                                                      \
+    X(ProfilerInitialize)                                                                          \
+    X(RangeProfilerCounterDataImageInitialize)                                                     \
+    X(RangeProfilerDecodeData)                                                                     \
+    X(RangeProfilerDisable)                                                                        \
+    X(RangeProfilerEnable)                                                                         \
+    X(RangeProfilerGetCounterDataSize)                                                             \
+    X(RangeProfilerSetConfig)                                                                      \
+    X(RangeProfilerStart)                                                                          \
+    X(RangeProfilerStop)
+
+typedef struct il_profiling_functions {
+    IL_PROFILING_FUNCTIONS(IL_DECLARE_CUPTI)
+} il_profiling_functions;
+
+typedef struct il_driver_functions {
+    __typeof__(cuFuncGetParamInfo) *FuncGetParamInfo;
+    __typeof__(cuKernelGetParamInfo) *KernelGetParamInfo;
+    __typeof__(cuPointerGetAttributes) *PointerGetAttributes;
+} il_driver_functions;
+
+extern il_profiling_functions il_profiling;
+extern il_driver_functions il_driver;
+
+/* These and il_cupti. Returns NULL, or why it failed. */
+const char *il_profiling_load(void);
+
+/* ---- launch.c ---- */
+
+typedef struct il_launch {
+    il_launch_key key;
+    CUfunction function;
+    void *const *arguments;
+    void *const *extra;
+} il_launch;
+
+/* Of one of the driver's calls that launch a kernel. */
+il_launch il_launch_of(const CUpti_CallbackData *call);
+
+/* False if it is also given host memory, through which it may be talking with the CPU. */
+bool il_find_buffers(const il_launch *launch, il_readout *readout);
+
+void il_find_launcher(il_readout *readout);
+
+/* ---- profiler.c: for one thread at a time ---- */
+
+typedef struct il_profiler_failure {
+    CUptiResult result; /* CUPTI_SUCCESS if there was none */
+    const char *function;
+} il_profiler_failure;
+
+il_profiler_failure il_profiler_begin(CUcontext context);
+il_profiler_failure il_profiler_end(double counters[IL_COUNTER_IDS]);
+
+#endif

@@ -1,0 +1,80 @@
+#include "trace/kernels.h"
+
+#include <math.h>
+
+/* Past a few waves, the exact size of a grid makes no difference. */
+static const double LARGE_GRID_BLOCKS = 4096;
+
+typedef struct group_key {
+    il_id name;
+    uint32_t size;
+    il_kernel_shape shape; /* without its grid */
+} group_key;
+
+static group_key key_of(const il_trace *trace, il_id name, il_id shape) {
+    group_key key = {.name = name};
+    if (shape != IL_NONE) {
+        key.shape = *il_shape_at(trace, shape);
+        const double blocks = il_blocks_of(&key.shape);
+        key.size =
+            (uint32_t)(blocks < LARGE_GRID_BLOCKS ? blocks : LARGE_GRID_BLOCKS + ilogb(blocks));
+        memset(key.shape.grid, 0, sizeof key.shape.grid);
+    }
+    return key;
+}
+
+il_kernel_groups il_group_kernels(const il_trace *trace) {
+    il_kernel_groups groups = {.of_op = IL_NEW(il_id, trace->ops.count)};
+    for (size_t i = 0; i < trace->ops.count; i++) {
+        const il_gpu_op *op = &trace->ops.items[i];
+        groups.of_op[i] = IL_NONE;
+        if (op->kind != IL_GPU_KERNEL)
+            continue;
+        const group_key key = key_of(trace, op->name, op->shape);
+        groups.of_op[i] = il_table_add(&groups.keys, &key, sizeof key);
+        il_kernel_group *group = IL_AT(groups.all, groups.of_op[i]);
+        if (group->launches++ == 0)
+            *group = (il_kernel_group){op->name, op->shape, 1, 0};
+        group->seconds += op->end - op->start;
+        groups.seconds += op->end - op->start;
+    }
+    return groups;
+}
+
+void il_kernel_groups_free(il_kernel_groups *groups) {
+    free(groups->all.items);
+    free(groups->of_op);
+    il_table_free(&groups->keys);
+    *groups = (il_kernel_groups){0};
+}
+
+il_id il_group_of(const il_kernel_groups *groups, const il_trace *trace, il_id name, il_id shape) {
+    const group_key key = key_of(trace, name, shape);
+    return il_table_find(&groups->keys, &key, sizeof key);
+}
+
+static int compare_groups(const void *one, const void *other, void *all) {
+    const il_id a = *(const il_id *)one;
+    const il_id b = *(const il_id *)other;
+    const il_kernel_group *groups = all;
+    const int order = IL_ORDER(groups[b].seconds, groups[a].seconds);
+    return order ? order : IL_ORDER(a, b);
+}
+
+il_id *il_groups_by_time(const il_kernel_groups *groups) {
+    il_id *ids = IL_NEW(il_id, groups->all.count);
+    for (il_id id = 0; id < groups->all.count; id++)
+        ids[id] = id;
+    qsort_r(ids, groups->all.count, sizeof *ids, compare_groups, groups->all.items);
+    return ids;
+}
+
+bool il_waits_on_others(const char *name) {
+    static const char *const signs[] = {"nccl",      "nvshmem",  "rccl",    "mscclpp", "work_shift",
+                                        "il_signal", "il_queue", "il_halo", "il_hold"};
+    for (size_t i = 0; i < IL_COUNT_OF(signs); i++) {
+        if (strstr(name, signs[i]))
+            return true;
+    }
+    return false;
+}

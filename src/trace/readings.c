@@ -1,0 +1,64 @@
+#include "trace/readings.h"
+
+#include <inttypes.h>
+#include <math.h>
+
+il_readout il_empty_readout(void) {
+    il_readout readout = {.launcher = ""};
+    for (il_counter counter = 0; counter < IL_COUNTER_IDS; counter++)
+        readout.counters[counter] = NAN;
+    return readout;
+}
+
+void il_write_readout(il_json *json, const il_readout *readout) {
+    il_json_begin_object(json, "readout");
+    il_json_string(json, "launcher", readout->launcher);
+    il_json_count(json, "buffer_bytes", readout->buffer_bytes);
+    il_json_begin_array(json, "buffers");
+    for (size_t i = 0; i < IL_MOST_BUFFERS && readout->buffers[i] != 0; i++) {
+        char text[24];
+        snprintf(text, sizeof text, "0x%" PRIx64, readout->buffers[i]);
+        il_json_string(json, NULL, text);
+    }
+    il_json_end_array(json);
+    for (il_counter counter = 0; counter < IL_COUNTER_IDS; counter++) {
+        if (!isnan(readout->counters[counter]))
+            il_json_number(json, il_counter_name(counter), readout->counters[counter]);
+    }
+    il_json_end_object(json);
+}
+
+static void add_buffer(il_readout *readout, uint64_t address) {
+    size_t used = 0;
+    while (used < IL_MOST_BUFFERS && readout->buffers[used] != 0)
+        used++;
+    if (used < IL_MOST_BUFFERS)
+        readout->buffers[used] = address;
+}
+
+void il_read_readout_value(il_readout *readout, const char *key, const char *text) {
+    if (!*key)
+        add_buffer(readout, strtoull(text, NULL, 16));
+    else if (strcmp(key, "buffer_bytes") == 0)
+        readout->buffer_bytes = strtoull(text, NULL, 10);
+    else if (strcmp(key, "launcher") == 0)
+        snprintf(readout->launcher, sizeof readout->launcher, "%s", text);
+    for (il_counter counter = 0; counter < IL_COUNTER_IDS; counter++) {
+        if (strcmp(key, il_counter_name(counter)) != 0)
+            continue;
+        char *end;
+        const double value = strtod(text, &end);
+        readout->counters[counter] = end > text && !*end ? value : NAN;
+    }
+}
+
+void il_trace_add_reading(il_trace *trace, il_id op, const il_readout *readout) {
+    const il_gpu_op *launch = &trace->ops.items[op];
+    il_reading reading = {op, launch->name, launch->shape, *readout};
+    double *counters = reading.readout.counters;
+    for (il_counter counter = 0; counter < IL_COUNTER_IDS; counter++)
+        counters[counter] = il_is_count(counters[counter]) ? counters[counter] : NAN;
+    reading.readout.launcher[sizeof readout->launcher - 1] = '\0';
+    if (launch->shape != IL_NONE && counters[IL_COUNTER_NANOSECONDS] >= 1)
+        IL_PUSH(trace->readings, reading);
+}
