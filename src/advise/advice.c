@@ -9,21 +9,34 @@ static const double LEAST_GAIN_SECONDS = 20e-6;
 static const double SATURATED = 0.85;
 
 #define ADDRESS_OF(id) &il_##id##_strategy,
-static const il_strategy *const strategies[] = {IL_STRATEGIES(ADDRESS_OF)};
-_Static_assert(IL_COUNT_OF(strategies) <= IL_MOST_FINDINGS, "a mark needs more bits");
+const il_strategy *const il_strategies[] = {IL_STRATEGIES(ADDRESS_OF) NULL};
+_Static_assert(IL_COUNT_OF(il_strategies) <= IL_MOST_FINDINGS, "a mark needs more bits");
 
-static il_edit apply(const il_advice *advice, size_t index, il_script *script) {
-    il_edit edit = {.setting = &advice->setting, .script = script, .mark = (uint16_t)(1U << index)};
-    strategies[index]->apply(&edit);
-    return edit;
+static il_load *recorded_loads(const il_advice *advice) {
+    il_load *loads = IL_NEW(il_load, advice->kernels.all.count);
+    for (size_t i = 0; i < advice->kernels.all.count; i++)
+        loads[i] = advice->kernels.all.items[i].load;
+    return loads;
 }
 
-il_script il_remedied_script(const il_advice *advice, uint16_t marks) {
+static il_edit edit_by(const il_advice *advice, size_t index, il_script *script, il_load *loads) {
+    return (il_edit){.strategy = il_strategies[index],
+                     .setting = &advice->setting,
+                     .kernels = &advice->kernels,
+                     .script = script,
+                     .loads = loads,
+                     .mark = (il_marks)1 << index};
+}
+
+il_script il_remedied_script(const il_advice *advice, il_marks marks) {
     il_script script = il_script_copy(&advice->script);
-    for (size_t i = 0; i < IL_COUNT_OF(strategies); i++) {
-        if (marks >> i & 1)
-            apply(advice, i, &script);
+    il_load *loads = recorded_loads(advice);
+    for (size_t i = 0; il_strategies[i]; i++) {
+        il_edit edit = edit_by(advice, i, &script, loads);
+        if (marks & edit.mark)
+            edit.strategy->apply(&edit);
     }
+    free(loads);
     return script;
 }
 
@@ -52,7 +65,7 @@ static size_t first_steady_step(const il_advice *advice) {
     return first;
 }
 
-il_gain il_gain_of(const il_advice *advice, uint16_t marks) {
+il_gain il_gain_of(const il_advice *advice, il_marks marks) {
     il_script script = il_remedied_script(advice, marks);
     const il_gain gain = gain_from(advice, &script);
     il_script_free(&script);
@@ -66,18 +79,30 @@ static void keep_marks(il_script *recorded, const il_script *edited) {
         recorded->tasks.items[i].marks = edited->tasks.items[i].marks;
 }
 
+static void keep_prospects(il_advice *advice, const il_edit *edit) {
+    for (size_t i = 0; i < advice->kernels.all.count; i++) {
+        if (edit->speedups[i] > advice->prospects[i].speedup)
+            advice->prospects[i] = (il_prospect){edit->strategy, edit->speedups[i]};
+    }
+}
+
 static void try_strategy(il_advice *advice, size_t index) {
     il_script script = il_script_copy(&advice->script);
-    const il_edit edit = apply(advice, index, &script);
+    il_edit edit = edit_by(advice, index, &script, recorded_loads(advice));
+    edit.speedups = IL_NEW(double, advice->kernels.all.count);
+    edit.strategy->apply(&edit);
+    keep_prospects(advice, &edit);
     const il_gain gain = edit.marked > 0 ? gain_from(advice, &script) : (il_gain){0};
     if (gain.seconds >= il_fmax(LEAST_GAIN * il_steady_seconds(advice), LEAST_GAIN_SECONDS)) {
         il_finding *finding = &advice->findings[advice->finding_count++];
-        *finding = (il_finding){.strategy = strategies[index], .mark = edit.mark, .gain = gain};
+        *finding = (il_finding){.strategy = edit.strategy, .mark = edit.mark, .gain = gain, .is_guess = edit.is_guess};
         memcpy(finding->evidence, edit.evidence, sizeof edit.evidence);
         il_find_locations(finding, &advice->script, &script);
         keep_marks(&advice->script, &script);
         advice->marks |= edit.mark;
     }
+    free(edit.speedups);
+    free(edit.loads);
     il_script_free(&script);
 }
 
@@ -102,9 +127,11 @@ il_advice *il_advise(const il_trace *trace) {
     advice->totals = il_totals_of(trace);
     advice->script = il_script_of(trace);
     advice->usage = il_usage_of(&advice->script, &advice->setting);
+    advice->kernels = il_kernels_of(trace);
+    advice->prospects = IL_NEW(il_prospect, advice->kernels.all.count);
     advice->first_steady_step = first_steady_step(advice);
     advice->replayed = replay(advice, &advice->script, &advice->replayed_startup);
-    for (size_t i = 0; i < IL_COUNT_OF(strategies) && trace->ops.count > 0; i++)
+    for (size_t i = 0; il_strategies[i] && trace->ops.count > 0; i++)
         try_strategy(advice, i);
     il_sort(advice->findings, advice->finding_count, sizeof *advice->findings, compare_findings);
 
@@ -118,5 +145,7 @@ il_advice *il_advise(const il_trace *trace) {
 
 void il_advice_free(il_advice *advice) {
     il_script_free(&advice->script);
+    il_kernels_free(&advice->kernels);
+    free(advice->prospects);
     free(advice);
 }

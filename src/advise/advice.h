@@ -4,6 +4,7 @@
  *                  fill it in
  *     replay.c     its times, from order.c's rules and engine.c's limits
  *     strategy.h   a fault, and its remedy as an edit of the script; setting.c is what they go by
+ *     kernels/     what limits each kernel, for the strategies that change one
  *     advice.c     applies each, replays, and ranks
  *     location.c   where a finding lies in the program
  *     usage.c      how busy the hardware was, and why copies did not overlap
@@ -14,7 +15,7 @@
 #include "advise/strategy.h"
 #include "trace/totals.h"
 
-enum { IL_MOST_LOCATIONS = 3, IL_MOST_FINDINGS = 16 };
+enum { IL_MOST_LOCATIONS = 3, IL_MOST_FINDINGS = 32 };
 
 typedef struct il_location {
     const il_call *call; /* the costliest there */
@@ -29,12 +30,19 @@ typedef struct il_gain {
 
 typedef struct il_finding {
     const il_strategy *strategy;
-    uint16_t mark;
+    il_marks mark;
     il_gain gain;
+    bool is_guess;
     char evidence[sizeof((il_edit *)0)->evidence];
     size_t location_count;
     il_location locations[IL_MOST_LOCATIONS];
 } il_finding;
+
+/* The remedy that would do most for a kernel itself, whether or not the run would gain. */
+typedef struct il_prospect {
+    const il_strategy *strategy; /* or NULL */
+    double speedup;
+} il_prospect;
 
 typedef enum il_obstacle {
     IL_OBSTACLE_PAGEABLE,
@@ -45,12 +53,7 @@ typedef enum il_obstacle {
     IL_OBSTACLES
 } il_obstacle;
 
-typedef struct il_obstacle_words {
-    const char *id;
-    const char *text;
-} il_obstacle_words;
-
-extern const il_obstacle_words il_obstacles[IL_OBSTACLES];
+extern const il_term il_obstacles[IL_OBSTACLES];
 
 typedef struct il_usage {
     /* Parts of the steady state, on the device where each is largest. */
@@ -71,13 +74,15 @@ typedef struct il_advice {
     il_setting setting;
     il_totals totals;
     il_usage usage;
+    il_kernels kernels;
+    il_prospect *prospects; /* by kernel */
     il_limit limit;   /* only if there are no findings */
     il_script script; /* as recorded, with the marks of the findings */
     double replayed;
     size_t first_steady_step;
     double replayed_startup; /* until that step */
     il_gain gain;            /* of all findings together */
-    uint16_t marks;
+    il_marks marks;
     size_t finding_count;
     il_finding findings[IL_MOST_FINDINGS];
 } il_advice;
@@ -86,9 +91,12 @@ typedef struct il_advice {
 il_advice *il_advise(const il_trace *trace);
 void il_advice_free(il_advice *advice);
 
+/* All that there are; then NULL. */
+extern const il_strategy *const il_strategies[];
+
 /* With the remedies of the findings that have these marks. */
-il_script il_remedied_script(const il_advice *advice, uint16_t marks);
-il_gain il_gain_of(const il_advice *advice, uint16_t marks);
+il_script il_remedied_script(const il_advice *advice, il_marks marks);
+il_gain il_gain_of(const il_advice *advice, il_marks marks);
 
 static inline double il_steady_seconds(const il_advice *advice) {
     return advice->setting.steady_end - advice->setting.steady_start;

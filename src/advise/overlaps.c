@@ -7,9 +7,11 @@ static const double TOUCHING_SECONDS = 2e-6;
 
 /* Of an operation's time. */
 static const double NEGLIGIBLE_OVERLAP = 0.1;
+static const double MUCH_OVERLAP = 0.5;
 
 typedef struct company {
     float other_engines_seconds;
+    float own_engine_seconds;
     float extension; /* of the time in which its engine is busy */
 } company;
 
@@ -22,11 +24,12 @@ typedef struct front {
 static void meet(front fronts[IL_ENGINES], const il_gpu_op *op, il_id id, company *companies) {
     for (size_t engine = 0; engine < IL_ENGINES; engine++) {
         const front *f = &fronts[engine];
-        if (engine != op->kind && op->start < f->end - TOUCHING_SECONDS) {
-            const float seconds = (float)(il_fmin(op->end, f->end) - op->start);
-            companies[id].other_engines_seconds += seconds;
-            companies[f->op].other_engines_seconds += seconds;
-        }
+        if (op->start >= f->end - TOUCHING_SECONDS)
+            continue;
+        const float seconds = (float)(il_fmin(op->end, f->end) - op->start);
+        company *const both[] = {&companies[id], &companies[f->op]};
+        for (size_t i = 0; i < 2; i++)
+            *(engine == op->kind ? &both[i]->own_engine_seconds : &both[i]->other_engines_seconds) += seconds;
     }
     companies[id].extension = (float)il_fmax(op->end - il_fmax(op->start, fronts[op->kind].end), 0);
     if (op->end > fronts[op->kind].end)
@@ -46,6 +49,7 @@ void il_find_overlaps(il_script *script) {
     IL_EACH(il_gpu_task, task, script->tasks) {
         const company *c = &companies[task->op];
         task->solitary = c->other_engines_seconds <= NEGLIGIBLE_OVERLAP * task->duration;
+        task->accompanied = c->own_engine_seconds > MUCH_OVERLAP * task->duration;
         /* So that what was seen to run together still fits. */
         if (c->extension > 0)
             task->share = (float)il_fmin(il_fullness_of(trace, il_op_of(script, task)),

@@ -9,6 +9,9 @@
 /* A copy of no more costs little but its call, and the driver sends it with that. */
 #define IL_SMALL_COPY_BYTES (64 * IL_KIB)
 
+/* A bit for each strategy. */
+typedef uint32_t il_marks;
+
 typedef enum il_await {
     IL_AWAIT_NOTHING,
     IL_AWAIT_TASK,
@@ -26,7 +29,7 @@ typedef struct il_host_step {
     il_id first_task;
     il_id awaited;
     il_id stream;   /* that records an event or waits for one, or IL_NONE */
-    uint16_t marks; /* a bit for each strategy that has changed it */
+    il_marks marks; /* of the strategies that have changed it */
     uint8_t await;
     bool dropped;
 } il_host_step;
@@ -41,8 +44,9 @@ typedef struct il_gpu_task {
     il_id op;
     il_id stream;
     il_id after; /* a task that it was seen to wait for, or IL_NONE */
-    uint16_t marks;
+    il_marks marks;
     bool solitary; /* it hardly overlapped work on another engine */
+    bool accompanied; /* much of it overlapped other work on its own engine */
     bool held_by_default_stream;
 } il_gpu_task;
 
@@ -98,7 +102,7 @@ static inline const il_script_stream *il_stream_of(const il_script *script,
 /* Adds the streams. */
 void il_find_chips(il_script *script);
 
-/* Sets each task's `share` and `solitary`. */
+/* Sets each task's `share`, `solitary` and `accompanied`. */
 void il_find_overlaps(il_script *script);
 
 /* Sets the gaps, `after`, and the script's `least_gap`. */

@@ -3,6 +3,7 @@
 #ifndef IL_ADVISE_STRATEGY_H
 #define IL_ADVISE_STRATEGY_H
 
+#include "advise/kernels/kernel.h"
 #include "advise/script.h"
 #include "core/text.h"
 
@@ -18,15 +19,22 @@ typedef struct il_setting {
 
 il_setting il_setting_of(const il_trace *trace);
 
+typedef struct il_strategy il_strategy;
+
 typedef struct il_edit {
+    const il_strategy *strategy;
     const il_setting *setting;
+    const il_kernels *kernels;
     il_script *script; /* which other strategies may have edited */
-    uint16_t mark;
+    il_load *loads;    /* likewise, by kernel */
+    double *speedups;  /* by kernel, for those that it changes; or NULL */
+    il_marks mark;
     size_t marked;
     char evidence[512];
+    bool is_guess; /* for want of counters */
 } il_edit;
 
-typedef struct il_strategy {
+struct il_strategy {
     const char *id;
     const char *level;
     const char *title;
@@ -36,13 +44,25 @@ typedef struct il_strategy {
     const char *in_pytorch;
     const char *in_interlace;
     bool edits_gaps; /* so its place is before the calls that it marks */
+    bool fills_gpu;  /* so it is no use to a kernel that has company */
+    uint64_t needs;  /* counters */
     void (*apply)(il_edit *edit);
-} il_strategy;
+};
 
+#define IL_MEMORY_ACCESS "memory_access"
+#define IL_KERNEL_ACCELERATION "kernel_acceleration"
 #define IL_DATA_PARTITIONING "data_partitioning"
 
 /* In the order in which they are applied together: what removes work comes before what hides it. */
 #define IL_STRATEGIES(X)                                                                           \
+    X(spills) \
+    X(uncoalesced) \
+    X(bank_conflicts) \
+    X(no_reuse) \
+    X(divergence) \
+    X(occupancy) \
+    X(small_grid) \
+    X(complementary) \
     X(repeated_upload)                                                                             \
     X(small_copies)                                                                                \
     X(pageable)                                                                                    \

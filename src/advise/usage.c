@@ -1,7 +1,7 @@
 #include "advise/advice.h"
 #include "advise/engine.h"
 
-const il_obstacle_words il_obstacles[IL_OBSTACLES] = {
+const il_term il_obstacles[IL_OBSTACLES] = {
     {"pageable", "pageable memory"},
     {"blocking_call", "a blocking call, such as cudaMemcpy"},
     {"default_stream", "the legacy default stream"},

@@ -33,7 +33,6 @@ il_launch il_launch_of(const CUpti_CallbackData *call) {
 
 typedef struct search {
     il_readout *readout;
-    size_t buffers;
     bool has_host_memory;
 } search;
 
@@ -49,15 +48,8 @@ static void note_pointer(search *s, uint64_t word) {
                                                     word) != CUDA_SUCCESS)
         return;
     s->has_host_memory |= type == CU_MEMORYTYPE_HOST;
-    if (type != CU_MEMORYTYPE_DEVICE || start == 0)
-        return;
-    for (size_t i = 0; i < s->buffers; i++) {
-        if (s->readout->buffers[i] == start)
-            return;
-    }
-    if (s->buffers < IL_MOST_BUFFERS)
-        s->readout->buffers[s->buffers++] = start;
-    s->readout->buffer_bytes += bytes;
+    if (type == CU_MEMORYTYPE_DEVICE && start != 0 && il_add_buffer(s->readout, start))
+        s->readout->buffer_bytes += bytes;
 }
 
 static void search_in(search *s, const char *argument, size_t bytes) {

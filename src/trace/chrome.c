@@ -134,14 +134,18 @@ static const char *note_rare_value(reader *r, const char *key, const char *text)
     case RECORDING:
         if (strcmp(key, "version") == 0 && strtol(text, NULL, 10) > IL_RECORDING_VERSION)
             return "the recording is of a later format; read it with a later Interlace";
+        trace->is_recording = true;
+        trace->asked_for_counters |= strcmp(key, "second_run") == 0 && *text == '1';
         trace->incomplete |= strcmp(key, "complete") == 0 && *text == '0';
         trace->dropped += strcmp(key, "dropped_records") == 0 ? strtoull(text, NULL, 10) : 0;
         break;
     case WARNINGS:
         il_trace_warn(trace, "%s", text);
         break;
-    case READOUT:
     case BUFFERS:
+        il_add_buffer(&r->readout, strtoull(text, NULL, 16));
+        break;
+    case READOUT:
         il_read_readout_value(&r->readout, key, text);
         break;
     case RATES:

@@ -2,6 +2,7 @@
 #ifndef IL_TRACE_COUNTERS_H
 #define IL_TRACE_COUNTERS_H
 
+#include <stdbool.h>
 #include <stdint.h>
 
 /* How busy a unit was, in percent. All others are amounts. */
@@ -14,26 +15,19 @@
     X(WARP_CYCLES, "sm__warps_active.sum")                                                         \
     X(INSTRUCTIONS, "smsp__inst_executed.sum")                                                     \
     X(THREAD_INSTRUCTIONS, "smsp__thread_inst_executed.sum")                                       \
-    X(THREAD_INSTRUCTIONS_ON, "smsp__thread_inst_executed_pred_on.sum")                            \
     X(ISSUE_BUSY, "smsp__issue_active" IL_BUSY)                                                    \
     X(FMA_BUSY, "sm__pipe_fma_cycles_active" IL_BUSY)                                              \
-    X(FMAH_BUSY, "sm__pipe_fmaheavy_cycles_active" IL_BUSY)                                        \
+    X(FMA_HEAVY_BUSY, "sm__pipe_fmaheavy_cycles_active" IL_BUSY)                                        \
     X(ALU_BUSY, "sm__pipe_alu_cycles_active" IL_BUSY)                                              \
     X(FP64_BUSY, "sm__pipe_fp64_cycles_active" IL_BUSY)                                            \
     X(TENSOR_BUSY, "sm__pipe_tensor_cycles_active" IL_BUSY)                                        \
     X(SPECIAL_BUSY, "sm__inst_executed_pipe_xu" IL_BUSY)                                           \
     X(LSU_BUSY, "sm__inst_executed_pipe_lsu" IL_BUSY)                                              \
     X(L1_BUSY, "l1tex__throughput" IL_BUSY)                                                        \
-    X(L1_DATA_BUSY, "l1tex__data_pipe_lsu_wavefronts" IL_BUSY)                                     \
-    X(L1_WB_BUSY, "l1tex__lsu_writeback_active" IL_BUSY)                                           \
-    X(L1_REQ_BUSY, "l1tex__m_l1tex2xbar_req_cycles_active" IL_BUSY)                                \
     X(L2_BUSY, "lts__throughput" IL_BUSY)                                                          \
-    X(L2_S_BUSY, "lts__t_sectors" IL_BUSY)                                                         \
-    X(L2_T_BUSY, "lts__t_tag_requests" IL_BUSY)                                                    \
+    X(L2_SECTORS_BUSY, "lts__t_sectors" IL_BUSY)                                                         \
     X(DRAM_BUSY, "dram__throughput" IL_BUSY)                                                       \
     X(DRAM_BYTES, "dram__bytes.sum") \
-    X(DRAM_READ_BYTES, "dram__bytes_read.sum")                                                     \
-    X(DRAM_WRITTEN_BYTES, "dram__bytes_write.sum")                                                 \
     X(L2_READ_BYTES, "l1tex__m_xbar2l1tex_read_bytes.sum")                                         \
     X(L2_WRITTEN_BYTES, "l1tex__m_l1tex2xbar_write_bytes.sum")                                     \
     X(L1_WAVEFRONTS, "l1tex__data_pipe_lsu_wavefronts.sum")                                        \
@@ -42,8 +36,6 @@
     X(STORES, "l1tex__t_requests_pipe_lsu_mem_global_op_st.sum")                                   \
     X(LOADED_SECTORS, "l1tex__t_sectors_pipe_lsu_mem_global_op_ld.sum")                            \
     X(STORED_SECTORS, "l1tex__t_sectors_pipe_lsu_mem_global_op_st.sum")                            \
-    X(LOAD_WF, "l1tex__t_output_wavefronts_pipe_lsu_mem_global_op_ld.sum")                         \
-    X(STORE_WF, "l1tex__t_output_wavefronts_pipe_lsu_mem_global_op_st.sum")                        \
     X(LOADED_BYTES, "smsp__sass_data_bytes_mem_global_op_ld.sum")                                  \
     X(STORED_BYTES, "smsp__sass_data_bytes_mem_global_op_st.sum")                                  \
     X(LOCAL_LOADS, "l1tex__t_requests_pipe_lsu_mem_local_op_ld.sum")                               \
@@ -51,21 +43,17 @@
     X(LOCAL_LOADED_SECTORS, "l1tex__t_sectors_pipe_lsu_mem_local_op_ld.sum")                       \
     X(LOCAL_MISSED_SECTORS, "l1tex__t_sectors_pipe_lsu_mem_local_op_ld_lookup_miss.sum")           \
     X(LOCAL_STORED_SECTORS, "l1tex__t_sectors_pipe_lsu_mem_local_op_st.sum")                       \
-    X(SHARED_LOADS, "smsp__inst_executed_op_shared_ld.sum")                                        \
-    X(SHARED_STORES, "smsp__inst_executed_op_shared_st.sum")                                       \
-    X(SHARED_BYTES, "smsp__sass_data_bytes_mem_shared.sum")                                        \
     X(SHARED_WAVEFRONTS, "l1tex__data_pipe_lsu_wavefronts_mem_shared.sum")                         \
     X(LOAD_CONFLICTS, "l1tex__data_bank_conflicts_pipe_lsu_mem_shared_op_ld.sum")                  \
     X(STORE_CONFLICTS, "l1tex__data_bank_conflicts_pipe_lsu_mem_shared_op_st.sum")                 \
-    X(W_LONG, "smsp__warps_issue_stalled_long_scoreboard.sum")                                     \
-    X(W_SHORT, "smsp__warps_issue_stalled_short_scoreboard.sum")                                   \
-    X(W_BARRIER, "smsp__warps_issue_stalled_barrier.sum")                                          \
-    X(W_WAIT, "smsp__warps_issue_stalled_wait.sum")                                                \
-    X(W_MIO, "smsp__warps_issue_stalled_mio_throttle.sum")                                         \
-    X(W_LG, "smsp__warps_issue_stalled_lg_throttle.sum")                                           \
-    X(W_MATH, "smsp__warps_issue_stalled_math_pipe_throttle.sum")                                  \
-    X(W_NOTSEL, "smsp__warps_issue_stalled_not_selected.sum")                                      \
-    X(W_DRAIN, "smsp__warps_issue_stalled_drain.sum")                                              \
+    X(AWAITING_GLOBAL, "smsp__warps_issue_stalled_long_scoreboard.sum")                                     \
+    X(AWAITING_SHARED, "smsp__warps_issue_stalled_short_scoreboard.sum")                                   \
+    X(AWAITING_BARRIER, "smsp__warps_issue_stalled_barrier.sum")                                          \
+    X(QUEUED_FOR_SHARED, "smsp__warps_issue_stalled_mio_throttle.sum")                                         \
+    X(QUEUED_FOR_GLOBAL, "smsp__warps_issue_stalled_lg_throttle.sum")                                           \
+    X(QUEUED_FOR_ARITHMETIC, "smsp__warps_issue_stalled_math_pipe_throttle.sum")                                  \
+    X(QUEUED_FOR_ISSUE, "smsp__warps_issue_stalled_not_selected.sum")                                      \
+    X(AWAITING_STORES, "smsp__warps_issue_stalled_drain.sum")                                              \
     X(FP32_OPERATIONS, "smsp__sass_thread_inst_executed_ops_fadd_fmul_ffma_pred_on.sum")           \
     X(FP32_FUSED, "smsp__sass_thread_inst_executed_op_ffma_pred_on.sum")                           \
     X(FP32_PEAK, "sm__sass_thread_inst_executed_op_ffma_pred_on.sum.peak_sustained_elapsed")       \
@@ -109,5 +97,18 @@ typedef struct il_readout {
     uint64_t buffer_bytes;
     char launcher[64]; /* the file name of the program or library that launched it */
 } il_readout;
+
+/* False if it was there already. */
+static inline bool il_add_buffer(il_readout *readout, uint64_t address) {
+    for (uint64_t *slot = readout->buffers; slot < readout->buffers + IL_MOST_BUFFERS; slot++) {
+        if (*slot == address)
+            return false;
+        if (*slot == 0) {
+            *slot = address;
+            break;
+        }
+    }
+    return true;
+}
 
 #endif

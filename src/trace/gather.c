@@ -248,6 +248,7 @@ static int is_log(const struct dirent *entry) {
 void il_trace_gather(il_trace *trace, const char *directory, const char *program, uint64_t start,
                      uint64_t end) {
     il_symbols symbols = {0};
+    trace->is_recording = true;
     il_range run = {.start = il_trace_time(trace, (int64_t)start), .kind = IL_RANGE_RUN};
     run.end = il_trace_time(trace, (int64_t)end);
     struct dirent **entries = NULL;

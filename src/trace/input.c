@@ -56,7 +56,7 @@ typedef struct parse {
     const char *fault;
     size_t depth;
     bool moved;
-    char key[48];
+    char key[96];
 } parse;
 
 static int go_on(parse *p, const char *fault) {

@@ -28,18 +28,8 @@ void il_write_readout(il_json *json, const il_readout *readout) {
     il_json_end_object(json);
 }
 
-static void add_buffer(il_readout *readout, uint64_t address) {
-    size_t used = 0;
-    while (used < IL_MOST_BUFFERS && readout->buffers[used] != 0)
-        used++;
-    if (used < IL_MOST_BUFFERS)
-        readout->buffers[used] = address;
-}
-
 void il_read_readout_value(il_readout *readout, const char *key, const char *text) {
-    if (!*key)
-        add_buffer(readout, strtoull(text, NULL, 16));
-    else if (strcmp(key, "buffer_bytes") == 0)
+    if (strcmp(key, "buffer_bytes") == 0)
         readout->buffer_bytes = strtoull(text, NULL, 10);
     else if (strcmp(key, "launcher") == 0)
         snprintf(readout->launcher, sizeof readout->launcher, "%s", text);

@@ -16,7 +16,7 @@ static inline bool il_is_count(double value) {
 /* As the member "readout" of an object that is open. */
 void il_write_readout(il_json *json, const il_readout *readout);
 
-/* One value of that member, or of the objects and arrays in it. Unknown keys are passed over. */
+/* One value of that member, but for its buffers. Unknown keys are passed over. */
 void il_read_readout_value(il_readout *readout, const char *key, const char *text);
 
 /* For the launch of a kernel. One without a shape or a duration is passed over. */

@@ -169,6 +169,8 @@ typedef struct il_trace {
     double offset; /* from the start of the whole */
     bool cropped;
     bool incomplete;
+    bool is_recording; /* of ours */
+    bool asked_for_counters;
 
     /* Of the file that is being read, in nanoseconds. */
     bool has_origin;

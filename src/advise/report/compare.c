@@ -21,7 +21,7 @@ typedef struct kernel_change {
 typedef struct comparison {
     const il_advice *runs[2];
     bool alike;            /* neither lacks GPU work, so their steady states can be compared */
-    uint16_t fixed;        /* marks */
+    il_marks fixed;        /* marks */
     double predicted_gain; /* both in the steady state, as start-up varies from run to run */
     double achieved_gain;
     IL_LIST_OF(kernel_change) kernels; /* the most changed first */

@@ -11,6 +11,7 @@ void il_write_summary(il_json *json, const char *key, const il_advice *advice) {
     il_json_microseconds(json, "copy_sum_us", advice->totals.copy_seconds);
     il_json_count(json, "kernels", advice->totals.kernels);
     il_json_count(json, "copies", advice->totals.copies);
+    il_json_count(json, "counted_kernels", advice->kernels.counted);
     il_json_count(json, "migrations", trace->migrations.count);
     il_json_microseconds(json, "recorded_us", trace->seconds);
     il_json_microseconds(json, "replayed_us", advice->replayed);
@@ -48,6 +49,7 @@ static void write_finding(il_json *json, const il_trace *trace, const il_finding
     il_json_string(json, "title", strategy->title);
     il_json_microseconds(json, "gain_us", finding->gain.seconds);
     il_json_microseconds(json, "steady_gain_us", finding->gain.steady);
+    il_json_bool(json, "less_certain", finding->is_guess);
     il_json_string(json, "evidence", finding->evidence);
     il_json_begin_array(json, "places");
     for (size_t i = 0; i < finding->location_count; i++)
@@ -84,6 +86,7 @@ void il_write_advice(il_json *json, const il_advice *advice) {
     for (size_t i = 0; i < advice->finding_count; i++)
         write_finding(json, advice->trace, &advice->findings[i]);
     il_json_end_array(json);
+    il_write_kernels(json, advice);
     write_obstacles(json, &advice->usage);
     il_json_string(json, "verdict", il_verdict_of(advice).text);
     const il_sentences cautions = il_cautions_of(advice);

@@ -22,7 +22,7 @@ typedef struct bar {
     double start;
     float seconds;
     il_id name;
-    uint16_t marks;
+    il_marks marks;
     uint8_t kind;
     uint8_t row;
 } bar;
@@ -37,7 +37,7 @@ typedef struct row_key {
 typedef struct page {
     const il_trace *trace;
     il_json json;
-    uint16_t gap_marks; /* of findings about the time before a call */
+    il_marks gap_marks; /* of findings about the time before a call */
     il_table names;     /* those of the trace that are used */
     il_table rows;
     IL_LIST_OF(bar) bars;

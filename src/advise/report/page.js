@@ -43,7 +43,7 @@ function decode({ label, bars: text }) {
   const count = numbers / 4;
   const row = {
     label, starts: new Float64Array(count), ends: new Float64Array(count),
-    tags: new Uint32Array(count), marks: new Uint16Array(count),
+    tags: new Uint32Array(count), marks: new Uint32Array(count),
   };
   for (let i = 0, start = 0; i < count; i++) {
     row.starts[i] = start += next();

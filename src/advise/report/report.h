@@ -17,6 +17,11 @@ void il_write_page(FILE *file, const il_advice *advice, const char *title);
 void il_print_comparison(FILE *file, const il_advice *before, const il_advice *after);
 void il_write_comparison(il_json *json, const il_advice *before, const il_advice *after);
 
+/* ---- kernels.c: parts of the first two ---- */
+
+void il_print_kernels(FILE *file, const il_advice *advice, bool in_full);
+void il_write_kernels(il_json *json, const il_advice *advice);
+
 /* ---- words.c: what the reports say alike ---- */
 
 typedef struct il_sentence {

@@ -47,7 +47,7 @@ static void print_finding(FILE *file, const il_advice *advice, size_t rank, bool
             il_whole_word(advice->trace));
     if (steady < 0.9 * advice->trace->seconds)
         fprintf(file, " (%.0f%% of steady)", il_percent(finding->gain.steady, steady));
-    fputc('\n', file);
+    fputs(finding->is_guess ? "; less certain\n" : "\n", file);
     if (!in_full && rank >= EXPLAINED_FINDINGS)
         return;
     in_full |= rank == 0;
@@ -59,7 +59,7 @@ static void print_finding(FILE *file, const il_advice *advice, size_t rank, bool
     il_print_wrapped(file, "   fix        ", strategy->fix);
     if (!in_full)
         return;
-    const bool pytorch = advice->setting.of_pytorch;
+    const bool pytorch = advice->setting.of_pytorch && *strategy->in_pytorch;
     print_code(file, pytorch ? "PyTorch" : "CUDA",
                pytorch ? strategy->in_pytorch : strategy->in_cuda);
     print_code(file, "Interlace", strategy->in_interlace);
@@ -88,6 +88,7 @@ void il_print_advice(FILE *file, const il_advice *advice, bool in_full) {
     free(cautions.items);
     for (size_t rank = 0; rank < advice->finding_count; rank++)
         print_finding(file, advice, rank, in_full);
+    il_print_kernels(file, advice, in_full);
     if (advice->trace->ops.count > 0)
         fputc('\n', file);
     print_obstacles(file, advice, in_full);

@@ -54,6 +54,33 @@ static void mention_slow_calls(il_sentences *all, const il_advice *advice) {
             il_cut(il_name(advice->trace, slowest->name), 60).text, il_seconds_text(seconds).text);
 }
 
+static bool is_off_for_all(const il_kernels *kernels, const il_strategy *strategy) {
+    IL_EACH(const il_kernel, kernel, kernels->all) {
+        if (kernel->readings > 0 && il_has_counters(kernel, strategy->needs))
+            return false;
+    }
+    return true;
+}
+
+static void mention_counters(il_sentences *all, const il_advice *advice) {
+    const il_trace *trace = advice->trace;
+    if (advice->kernels.all.count == 0)
+        return;
+    if (advice->kernels.counted == 0) {
+        say(all, "%s, so kernels are judged only by their launch shape%s",
+            trace->is_recording ? "there are no counters" : "another tool's trace has no counters",
+            trace->asked_for_counters ? "" : "; interlace record --counters reads them");
+        return;
+    }
+    il_sentence off = {""};
+    for (const il_strategy *const *strategy = il_strategies; *strategy; strategy++) {
+        if (is_off_for_all(&advice->kernels, *strategy))
+            IL_APPEND(off.text, "%s%s", *off.text ? ", " : "", (*strategy)->id);
+    }
+    if (*off.text)
+        say(all, "this GPU lacks the counters to look for %s", off.text);
+}
+
 il_sentences il_cautions_of(const il_advice *advice) {
     const il_trace *trace = advice->trace;
     il_sentences all = {0};
@@ -79,6 +106,7 @@ il_sentences il_cautions_of(const il_advice *advice) {
             "another process or work that was queued later; the replay keeps those waits as they "
             "were",
             il_seconds_text(advice->script.unexplained).text);
+    mention_counters(&all, advice);
     mention_slow_calls(&all, advice);
     mention_migrations(&all, trace);
     return all;
@@ -93,8 +121,7 @@ static const char *without_findings(const il_advice *advice) {
                                  : "No CUDA activity: the trace has no kernels or copies.";
     if (advice->limit == IL_LIMIT_GPU && advice->usage.fullness < 0.5)
         return "Kernels are always running, but have too few blocks to fill the GPU. Larger grids "
-               "would "
-               "help, or several streams if some kernels are independent.";
+               "would help, or several streams if some kernels are independent.";
     if (advice->limit == IL_LIMIT_GPU)
         return "The GPU is already the limit of the steady state, so there is nothing to overlap.";
     if (advice->limit == IL_LIMIT_BUS)

@@ -50,7 +50,7 @@ static void take(il_edit *edit, const il_stretch *row, void *total) {
     for (size_t i = 0; i < last; i++) {
         il_drop_step(edit, row->items[i]);
         if (il_task_count(row->items[i]) == 0) /* a wait is not the place to name */
-            row->items[i]->marks &= (uint16_t)~edit->mark;
+            row->items[i]->marks &= ~edit->mark;
     }
     il_mark_step(edit, merged);
     const double packing = edit->setting->rates.staging_bytes_per_second[0];

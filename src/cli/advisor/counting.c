@@ -12,10 +12,11 @@
 
 static const char LIMIT_VARIABLE[] = "INTERLACE_COUNTERS_SECONDS";
 
-/* A reading takes some dozens of passes, a few of them with the kernel instrumented, and each after
- * putting the GPU's memory back. */
-static const double READING_SECONDS = 5;
+/* A reading takes about 15 passes, some with the kernel instrumented, and each after putting the
+ * GPU's memory back. */
+static const double READING_SECONDS = 60;
 static const double READING_LAUNCHES = 500;
+static const double SLOWER_RUN = 3;
 
 /* A launch that differs by more from the recorded one did other work. Short ones differ anyway. */
 static const double LIKE_FACTOR = 3;
@@ -27,6 +28,8 @@ typedef struct counting {
     il_trace *trace;
     il_choice choice;
     il_sheet sheet;
+    size_t lines;
+    int file; /* of the sheet */
 } counting;
 
 static double seconds_of_line(const counting *c, size_t line) {
@@ -34,14 +37,26 @@ static double seconds_of_line(const counting *c, size_t line) {
     return op->end - op->start;
 }
 
+/* For the run to go without finishing a reading. */
 static double time_limit(const counting *c) {
     const char *chosen = getenv(LIMIT_VARIABLE);
     if (chosen && strtod(chosen, NULL) > 0)
         return il_fmin(strtod(chosen, NULL), 1e9);
-    double seconds = 30 + 3 * c->trace->seconds;
-    for (size_t line = 0; line < c->sheet.count; line++)
-        seconds += READING_SECONDS + READING_LAUNCHES * seconds_of_line(c, line);
-    return seconds;
+    double longest = 0;
+    for (size_t line = 0; line < c->lines; line++)
+        longest = il_fmax(longest, seconds_of_line(c, line));
+    return SLOWER_RUN * c->trace->seconds + READING_SECONDS + READING_LAUNCHES * longest;
+}
+
+/* How many lines are done with. */
+static size_t read_sheet(void *context) {
+    counting *c = context;
+    size_t done = 0;
+    if (pread(c->file, &c->sheet, sizeof c->sheet, 0) == sizeof c->sheet) {
+        for (size_t line = 0; line < c->lines; line++)
+            done += c->sheet.lines[line].state > IL_LINE_BEGUN;
+    }
+    return done;
 }
 
 /* ---- Running ---- */
@@ -55,7 +70,7 @@ static bool judge_ending(counting *c, const il_recording *first, const il_rerun 
     else if (second->interruption != 0)
         IL_APPEND(how, "was interrupted (%s)", strsignal(second->interruption));
     else if (second->is_late)
-        IL_APPEND(how, "was ended after %.3g s, as if it hung; %s sets another limit",
+        IL_APPEND(how, "seemed to hang, and was ended after %.3g s without a reading (%s sets another limit)",
                   second->limit_seconds, LIMIT_VARIABLE);
     else if (WIFSIGNALED(status))
         IL_APPEND(how, "was ended by signal %d (%s)", WTERMSIG(status),
@@ -72,21 +87,21 @@ static bool judge_ending(counting *c, const il_recording *first, const il_rerun 
 static bool run_again(counting *c, const il_recording *recording, const char *directory) {
     char path[PATH_MAX + 8];
     snprintf(path, sizeof path, "%s/sheet", directory);
-    const int file = open(path, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
-    bool ran = file >= 0 && write(file, &c->sheet, sizeof c->sheet) == sizeof c->sheet;
+    c->file = open(path, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+    bool ran = c->file >= 0 && write(c->file, &c->sheet, sizeof c->sheet) == sizeof c->sheet;
     if (ran) {
-        il_rerun second = {.input_offset = recording->input_offset, .limit_seconds = time_limit(c)};
+        il_rerun second = {.input_offset = recording->input_offset, .limit_seconds = time_limit(c), .progress = read_sheet, .context = c};
         unsetenv(IL_LOG_DIRECTORY_VARIABLE);
         setenv(IL_SHEET_VARIABLE, path, 1);
         il_run_again(recording->command, &second);
         unsetenv(IL_SHEET_VARIABLE);
-        ran = judge_ending(c, recording, &second) &
-              (pread(file, &c->sheet, sizeof c->sheet, 0) == sizeof c->sheet);
+        read_sheet(c);
+        ran = judge_ending(c, recording, &second);
     } else {
         il_trace_warn(c->trace, "no counters were read; is there room in TMPDIR?");
     }
-    if (file >= 0)
-        close(file);
+    if (c->file >= 0)
+        close(c->file);
     unlink(path);
     return ran;
 }
@@ -166,11 +181,13 @@ static void mention_refusal(const counting *c) {
 void il_read_counters(const il_recording *recording, const char *directory, il_trace *trace) {
     counting *c = IL_NEW(counting, 1);
     c->trace = trace;
+    trace->asked_for_counters = true;
     c->choice = il_choose_launches(trace, &c->sheet);
+    c->lines = c->sheet.count;
     bool is_explained = false;
-    if (c->sheet.count > 0) {
+    if (c->lines > 0) {
         fprintf(stderr, "interlace: running %s again, for the counters of %zu launch%s\n",
-                recording->command[0], (size_t)c->sheet.count, c->sheet.count == 1 ? "" : "es");
+                recording->command[0], c->lines, c->lines == 1 ? "" : "es");
         is_explained = !run_again(c, recording, directory) || c->sheet.refusal != IL_REFUSAL_NONE;
         take_readings(c);
         mention_refusal(c);

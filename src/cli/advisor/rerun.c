@@ -13,6 +13,8 @@
 /* For a launcher such as mpirun to end its ranks. */
 static const double GRACE_SECONDS = 3;
 
+static const double LOOK_SECONDS = 1;
+
 /* Returns 0 once it has ended, -1 at the deadline, or a signal that came first. It is not reaped, so
  * that its group's number stays its own. */
 static int await(pid_t child, const sigset_t *signals, double deadline) {
@@ -29,8 +31,23 @@ static int await(pid_t child, const sigset_t *signals, double deadline) {
     }
 }
 
+/* The same, but the deadline moves on with its progress. */
+static int watch(pid_t child, const sigset_t *signals, const il_rerun *run) {
+    double deadline = il_now() + run->limit_seconds;
+    for (size_t reached = 0; il_now() < deadline;) {
+        const int outcome = await(child, signals, il_fmin(il_now() + LOOK_SECONDS, deadline));
+        if (outcome >= 0)
+            return outcome;
+        const size_t progress = run->progress(run->context);
+        if (progress > reached)
+            deadline = il_now() + run->limit_seconds;
+        reached = il_max(progress, reached);
+    }
+    return -1;
+}
+
 static void see_through(pid_t child, const sigset_t *signals, il_rerun *run) {
-    const int outcome = await(child, signals, il_now() + run->limit_seconds);
+    const int outcome = watch(child, signals, run);
     if (outcome != 0) {
         run->is_late = outcome < 0;
         run->interruption = outcome > 0 ? outcome : 0;

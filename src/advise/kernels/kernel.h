@@ -1,0 +1,63 @@
+/* What is known of each kernel of a run.
+ *
+ *     kernel.c      joins readings to launches
+ *     occupancy.c   how many of its blocks fit, and how many others would
+ *     load.c        what its time is made of, and what that becomes when a part changes
+ *     roofline.c    its arithmetic against its traffic
+ *     vendors.c     whether its user can change it
+ *     remedy.c      applies a strategy to each, and shortens their tasks */
+#ifndef IL_ADVISE_KERNELS_KERNEL_H
+#define IL_ADVISE_KERNELS_KERNEL_H
+
+#include "advise/kernels/load.h"
+#include "advise/kernels/occupancy.h"
+#include "advise/kernels/roofline.h"
+#include "trace/kernels.h"
+
+struct il_kernel {
+    const char *name;
+    const il_kernel_shape *shape; /* or NULL */
+    size_t launches;
+    double seconds; /* of all of them */
+    bool is_vendors;
+    bool is_scheduled; /* by a batch, which chooses its grids */
+    bool waits_on_others;
+    il_occupancy occupancy;
+
+    size_t readings;
+    il_readout readout; /* their mean, with the buffers of all */
+    il_load load;
+    il_roofline roofline;
+};
+
+typedef struct il_kernels {
+    IL_LIST_OF(il_kernel) all; /* those with the most time first */
+    il_id *of_op;              /* IL_NONE for what is no kernel */
+    double seconds;
+    size_t counted;
+} il_kernels;
+
+il_kernels il_kernels_of(const il_trace *trace);
+void il_kernels_free(il_kernels *kernels);
+
+/* NaN if it was not read; or 0. */
+#define IL_COUNT(kernel, id) ((kernel)->readout.counters[IL_COUNTER_##id])
+#define IL_KNOWN(kernel, id) il_fmax(IL_COUNT(kernel, id), 0)
+
+/* A set of counters. */
+#define IL_NEEDS(id) (UINT64_C(1) << IL_COUNTER_##id)
+_Static_assert(IL_COUNTER_IDS <= 64, "a set needs more bits");
+
+bool il_has_counters(const il_kernel *kernel, uint64_t needs);
+
+/* The most that it can have touched, from its arguments; infinite if they do not say. */
+double il_footprint_bytes(const il_kernel *kernel);
+
+/* Its short name; for a template of a function, as Interlace's entries are, that function's. */
+il_words il_label_of(const il_kernel *kernel);
+
+/* ---- vendors.c ---- */
+
+bool il_is_vendors(const char *name, const char *launcher);
+
+#endif

@@ -1,0 +1,190 @@
+#include <math.h>
+
+#include "advise/kernels/kernel.h"
+
+/* Of their peaks, what kernels that lean on one unit alone reach on an H100. */
+static const double REACHED[IL_UNITS] = {
+    [IL_UNIT_ISSUE] = 0.97, [IL_UNIT_ARITHMETIC] = 0.97, [IL_UNIT_LOAD_STORE] = 0.95,
+    [IL_UNIT_L1] = 0.95,    [IL_UNIT_L2] = 0.9,         [IL_UNIT_DRAM] = 0.9,
+    [IL_UNIT_BLOCK_STARTS] = 0.95};
+static const double REACHED_L2_SECTORS = 0.5;
+
+/* The GPU starts at most about one block in a cycle. */
+static const double BLOCK_START_CYCLES = 1;
+
+const il_term il_bottlenecks[] = {{"issue", "instruction issue"},
+                                  {"arithmetic", "arithmetic"},
+                                  {"load_store", "loads and stores"},
+                                  {"l1", "L1 and shared memory"},
+                                  {"l2", "the L2 cache"},
+                                  {"dram", "memory bandwidth"},
+                                  {"block_starts", "starting blocks"},
+                                  {"latency", "latency"}};
+
+/* Units overlap, but not perfectly: two equal demands take 1.19 times as long as one. */
+static double combine(double a, double b) {
+    return sqrt(sqrt(a * a * a * a + b * b * b * b));
+}
+
+static double ratio(double part, double whole) {
+    return whole > 0 && part >= 0 ? il_fmin(part / whole, 1) : 1;
+}
+
+static double demand_on(const il_load *load, il_unit unit) {
+    return load->demands[unit] / (unit < IL_UNIT_L2 ? load->spread : 1);
+}
+
+/* The units of each pair are stages of the same work, which overlap wholly. */
+static double busy_seconds(const il_load *load) {
+    double seconds = demand_on(load, IL_UNIT_BLOCK_STARTS);
+    for (il_unit unit = 0; unit < IL_UNIT_BLOCK_STARTS; unit += 2)
+        seconds = combine(seconds, il_fmax(demand_on(load, unit), demand_on(load, unit + 1)));
+    return seconds;
+}
+
+static double waiting_seconds(const il_load *load) {
+    return load->waits[IL_WAIT_GLOBAL] + load->waits[IL_WAIT_SHARED] + load->waits[IL_WAIT_OTHER];
+}
+
+double il_seconds_of(const il_load *load) {
+    return combine(busy_seconds(load), waiting_seconds(load));
+}
+
+/* They share the room for warps too, so their waiting adds. */
+double il_seconds_together(const il_load *one, double ones, const il_load *other, double others) {
+    il_load both = {.spread = il_fmax(one->spread, other->spread)};
+    for (il_unit unit = 0; unit < IL_UNITS; unit++)
+        both.demands[unit] = ones * one->demands[unit] + others * other->demands[unit];
+    both.waits[IL_WAIT_OTHER] = ones * waiting_seconds(one) + others * waiting_seconds(other);
+    return il_seconds_of(&both);
+}
+
+il_unit il_bottleneck_of(const il_load *load) {
+    il_unit most = 0;
+    for (il_unit unit = 0; unit < IL_UNITS; unit++)
+        most = demand_on(load, unit) > demand_on(load, most) ? unit : most;
+    return waiting_seconds(load) > demand_on(load, most) ? IL_UNITS : most;
+}
+
+/* ---- From counters ---- */
+
+bool il_knows_limits(const il_kernel *kernel) {
+    return il_has_counters(kernel, IL_NEEDS(ISSUE_BUSY) | IL_NEEDS(L1_BUSY) | IL_NEEDS(L2_BUSY) |
+                                       IL_NEEDS(DRAM_BUSY));
+}
+
+static void find_parallelism(const il_kernel *k, il_load *load) {
+    const il_occupancy *o = &k->occupancy;
+    const double rounds = ceil(o->waves);
+    load->spread = o->blocks > 0 ? il_fmin(o->waves * (double)o->blocks, 1) : 1;
+    load->warps = o->blocks > 0 ? (double)o->warps * o->waves / rounds / load->spread : 1;
+    const double active = IL_COUNT(k, ACTIVE_CYCLES);
+    if (active > 0 && IL_COUNT(k, CYCLES) > 0 && IL_COUNT(k, WARP_CYCLES) > 0 && o->blocks > 0) {
+        load->spread = il_fclamp(active / IL_COUNT(k, CYCLES), 1e-4, 1);
+        load->warps = il_fclamp(IL_COUNT(k, WARP_CYCLES) / active / (double)o->processors, 0.1,
+                                (double)o->warps);
+    }
+}
+
+static double busiest_arithmetic(const il_kernel *k) {
+    const double pipes[] = {IL_COUNT(k, FMA_BUSY),    IL_COUNT(k, FMA_HEAVY_BUSY),
+                            IL_COUNT(k, ALU_BUSY),    IL_COUNT(k, FP64_BUSY),
+                            IL_COUNT(k, TENSOR_BUSY), IL_COUNT(k, SPECIAL_BUSY)};
+    double most = 0;
+    for (size_t i = 0; i < IL_COUNT_OF(pipes); i++)
+        most = il_fmax(pipes[i], most);
+    return most;
+}
+
+static void find_demands(const il_kernel *k, double seconds, il_load *load) {
+    const double starts = il_blocks_of(k->shape) * BLOCK_START_CYCLES / IL_COUNT(k, CYCLES);
+    const double percents[IL_UNITS] = {
+        IL_COUNT(k, ISSUE_BUSY), busiest_arithmetic(k),  IL_COUNT(k, LSU_BUSY), IL_COUNT(k, L1_BUSY),
+        IL_COUNT(k, L2_BUSY),    IL_COUNT(k, DRAM_BUSY), 100 * starts};
+    for (il_unit unit = 0; unit < IL_UNITS; unit++)
+        load->demands[unit] = seconds * il_fclamp(percents[unit] / 100, 0, 1) / REACHED[unit];
+    load->ordered_l2_seconds =
+        il_fmin(seconds * IL_COUNT(k, L2_SECTORS_BUSY) / 100 / REACHED_L2_SECTORS,
+                load->demands[IL_UNIT_L2]);
+    load->instructions = IL_KNOWN(k, INSTRUCTIONS);
+    load->load_store_instructions = IL_KNOWN(k, LSU_INSTRUCTIONS);
+    load->wavefronts = IL_KNOWN(k, L1_WAVEFRONTS);
+    load->l2_read_bytes = IL_KNOWN(k, L2_READ_BYTES);
+    load->l2_written_bytes = IL_KNOWN(k, L2_WRITTEN_BYTES);
+    load->dram_bytes = IL_KNOWN(k, DRAM_BYTES);
+}
+
+/* Waiting is the time that the demands leave unexplained, and is divided as the warps' stalls were.
+ * Those at barriers and in the queues for arithmetic follow from the others, so they do not count. */
+static void find_waits(const il_kernel *k, double seconds, il_load *load) {
+    const double busy = il_fmin(busy_seconds(load) / seconds, 1);
+    const double waiting = seconds * sqrt(sqrt(1 - busy * busy * busy * busy));
+    const double stalls = IL_KNOWN(k, WARP_CYCLES) - IL_KNOWN(k, AWAITING_BARRIER) -
+                          IL_KNOWN(k, QUEUED_FOR_ARITHMETIC) -
+                          IL_KNOWN(k, QUEUED_FOR_ISSUE);
+    /* Shared memory's instructions queue behind global memory's. */
+    const double in_l1 = IL_KNOWN(k, AWAITING_SHARED) + IL_KNOWN(k, QUEUED_FOR_SHARED);
+    const double shared = in_l1 * ratio(IL_COUNT(k, SHARED_WAVEFRONTS), load->wavefronts);
+    const double global = IL_KNOWN(k, AWAITING_GLOBAL) + IL_KNOWN(k, AWAITING_STORES) +
+                          IL_KNOWN(k, QUEUED_FOR_GLOBAL) + in_l1 - shared;
+    const double all = il_fmax(il_fmax(stalls, global + shared), 1);
+    load->waits[IL_WAIT_GLOBAL] = waiting * global / all;
+    load->waits[IL_WAIT_SHARED] = waiting * shared / all;
+    load->waits[IL_WAIT_OTHER] = waiting * (all - global - shared) / all;
+}
+
+il_load il_load_of(const il_kernel *kernel) {
+    il_load load = {0};
+    find_parallelism(kernel, &load);
+    if (kernel->readings == 0) {
+        load.waits[IL_WAIT_OTHER] = kernel->seconds / (double)kernel->launches;
+        return load;
+    }
+    const double seconds = 1e-9 * IL_COUNT(kernel, NANOSECONDS);
+    find_demands(kernel, seconds, &load);
+    find_waits(kernel, seconds, &load);
+    return load;
+}
+
+/* ---- Changes ---- */
+
+static double lower(double *amount, double to) {
+    const double factor = ratio(il_fmax(to, 0), *amount);
+    *amount *= factor;
+    return factor;
+}
+
+void il_remove_instructions(il_load *load, double all, double load_store) {
+    const double factor = lower(&load->instructions, load->instructions - all);
+    load->demands[IL_UNIT_ISSUE] *= factor;
+    load->waits[IL_WAIT_OTHER] *= factor;
+    load->demands[IL_UNIT_LOAD_STORE] *=
+        lower(&load->load_store_instructions, load->load_store_instructions - load_store);
+}
+
+void il_lower_wavefronts(il_load *load, double wavefronts) {
+    load->demands[IL_UNIT_L1] *= lower(&load->wavefronts, wavefronts);
+}
+
+/* What the DRAM moved beyond the kernel's footprint had been evicted, and falls with the traffic. */
+void il_lower_traffic(il_load *load, const il_kernel *kernel, double read, double written) {
+    const double before = load->l2_read_bytes + load->l2_written_bytes;
+    lower(&load->l2_read_bytes, read);
+    lower(&load->l2_written_bytes, written);
+    const double after = load->l2_read_bytes + load->l2_written_bytes;
+    const double factor = ratio(after, before);
+    load->demands[IL_UNIT_L2] *= factor;
+    load->ordered_l2_seconds *= factor;
+    const double evicted = il_fmax(load->dram_bytes - il_footprint_bytes(kernel), 0);
+    if (factor < 1)
+        load->demands[IL_UNIT_DRAM] *=
+            lower(&load->dram_bytes, il_fmin(load->dram_bytes - evicted * (1 - factor), after));
+}
+
+void il_raise_parallelism(il_load *load, double spread, double warps) {
+    const double before = load->spread * load->warps;
+    load->spread = il_fmax(spread, load->spread);
+    load->warps = il_fmax(warps, load->warps);
+    for (il_wait wait = 0; wait < IL_WAITS; wait++)
+        load->waits[wait] *= before / (load->spread * load->warps);
+}

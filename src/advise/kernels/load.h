@@ -1,0 +1,72 @@
+/* A launch's time as the demands on the GPU's units, and the waiting that its warps cannot hide. A
+ * remedy lowers some of them, and the next largest then caps its gain. */
+#ifndef IL_ADVISE_KERNELS_LOAD_H
+#define IL_ADVISE_KERNELS_LOAD_H
+
+#include <stdbool.h>
+
+#include "advise/term.h"
+
+typedef struct il_kernel il_kernel;
+
+typedef enum il_unit {
+    /* Of each multiprocessor */
+    IL_UNIT_ISSUE,
+    IL_UNIT_ARITHMETIC,
+    IL_UNIT_LOAD_STORE,
+    IL_UNIT_L1, /* and shared memory */
+    /* Of the whole GPU */
+    IL_UNIT_L2,
+    IL_UNIT_DRAM,
+    IL_UNIT_BLOCK_STARTS,
+    IL_UNITS
+} il_unit;
+
+typedef enum il_wait { IL_WAIT_GLOBAL, IL_WAIT_SHARED, IL_WAIT_OTHER, IL_WAITS } il_wait;
+
+typedef struct il_load {
+    /* Seconds: at the rate that a good kernel reaches, on all multiprocessors. */
+    double demands[IL_UNITS];
+    double ordered_l2_seconds; /* that demand, were its sectors in whole lines */
+    /* Seconds: if no unit had a queue, with the warps that run now. */
+    double waits[IL_WAITS];
+
+    double spread; /* the part of the multiprocessors that is at work */
+    double warps;  /* on each of those */
+
+    /* What the demands are in proportion to. */
+    double instructions;
+    double load_store_instructions;
+    double wavefronts;
+    double l2_read_bytes;
+    double l2_written_bytes;
+    double dram_bytes;
+} il_load;
+
+/* Without counters, all its time is waiting. */
+il_load il_load_of(const il_kernel *kernel);
+
+/* Whether every main unit's demand is known. */
+bool il_knows_limits(const il_kernel *kernel);
+
+double il_seconds_of(const il_load *load);
+
+/* Of two loads that share every multiprocessor, for so many launches of each. */
+double il_seconds_together(const il_load *one, double ones, const il_load *other, double others);
+
+/* What takes longest: a unit, or IL_UNITS for waiting. */
+il_unit il_bottleneck_of(const il_load *load);
+
+extern const il_term il_bottlenecks[IL_UNITS + 1];
+
+/* ---- For remedies. None of them makes anything worse. ---- */
+
+void il_remove_instructions(il_load *load, double all, double load_store);
+void il_lower_wavefronts(il_load *load, double wavefronts);
+
+/* Between L1 and L2. The DRAM's traffic follows. */
+void il_lower_traffic(il_load *load, const il_kernel *kernel, double read, double written);
+
+void il_raise_parallelism(il_load *load, double spread, double warps);
+
+#endif

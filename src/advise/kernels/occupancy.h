@@ -1,0 +1,43 @@
+/* What a launch's shape alone says of how full the GPU can be. */
+#ifndef IL_ADVISE_KERNELS_OCCUPANCY_H
+#define IL_ADVISE_KERNELS_OCCUPANCY_H
+
+#include "advise/term.h"
+#include "trace/trace.h"
+
+enum { IL_WARP = 32 };
+
+typedef enum il_limiter {
+    IL_LIMITER_THREADS,
+    IL_LIMITER_BLOCKS,
+    IL_LIMITER_REGISTERS,
+    IL_LIMITER_SHARED_MEMORY,
+    IL_LIMITERS
+} il_limiter;
+
+extern const il_term il_limiters[IL_LIMITERS];
+
+/* Zeros if the trace does not say enough. Blocks and warps are those of one multiprocessor. */
+typedef struct il_occupancy {
+    size_t processors;
+    size_t most_warps;
+    size_t threads; /* of a block */
+    size_t blocks;
+    size_t warps;
+    il_limiter limiter;
+    double waves;
+
+    /* The block size that fits the most warps, with the same registers and shared memory. */
+    size_t best_threads;
+    size_t best_warps;
+} il_occupancy;
+
+il_occupancy il_occupancy_of(const il_gpu_facts *gpu, const il_kernel_shape *shape);
+
+/* The part of its warps' lanes that a block has threads for. */
+static inline double il_lanes_of(const il_occupancy *occupancy) {
+    const size_t threads = occupancy->threads;
+    return threads > 0 ? (double)threads / (double)il_round_up(threads, IL_WARP) : 1;
+}
+
+#endif

@@ -1,0 +1,65 @@
+#include <math.h>
+
+#include "advise/kernels/kernel.h"
+
+static const double AT_ROOF = 0.8;
+
+/* Of the bytes that it asks for. A replay leaves some of its own in the L2 to be written back. */
+static const double LITTLE_WASTE = 1.25;
+
+/* Integers count only where floats have less than this of their share: most of them are addresses. */
+static const double FEW_FLOATS = 0.05;
+
+typedef struct arithmetic {
+    const char *name;
+    double operations;
+    double peak; /* in the same time */
+} arithmetic;
+
+static double share_of(const arithmetic *kind) {
+    return kind->operations > 0 && kind->peak > 0 ? kind->operations / kind->peak : 0;
+}
+
+/* Their peak depends on the type, so it is taken from how busy they were. */
+static arithmetic of_tensor_cores(const il_kernel *k) {
+    double operations = 0;
+    for (il_counter type = IL_COUNTER_TENSOR_FP64; type <= IL_COUNTER_TENSOR_INT8; type++)
+        operations += isnan(k->readout.counters[type]) ? 0 : k->readout.counters[type];
+    const double busy = IL_COUNT(k, TENSOR_BUSY) / 100;
+    return (arithmetic){"tensor", operations, busy > 0 ? operations / busy : 0};
+}
+
+static arithmetic main_arithmetic(const il_kernel *k) {
+    const arithmetic floats[] = {
+        {"fp32", IL_COUNT(k, FP32_OPERATIONS) + IL_COUNT(k, FP32_FUSED), 2 * IL_COUNT(k, FP32_PEAK)},
+        {"fp64", IL_COUNT(k, FP64_OPERATIONS) + IL_COUNT(k, FP64_FUSED), 2 * IL_COUNT(k, FP64_PEAK)},
+        /* An instruction works on two. */
+        {"fp16", 2 * (IL_COUNT(k, FP16_OPERATIONS) + IL_COUNT(k, FP16_FUSED)),
+         4 * IL_COUNT(k, FP16_PEAK)},
+        of_tensor_cores(k)};
+    const arithmetic integers = {"int", IL_COUNT(k, INTEGER_OPERATIONS), IL_COUNT(k, INTEGER_PEAK)};
+    arithmetic main = floats[0];
+    for (size_t i = 1; i < IL_COUNT_OF(floats); i++)
+        main = share_of(&floats[i]) > share_of(&main) ? floats[i] : main;
+    return share_of(&main) < FEW_FLOATS * share_of(&integers) ? integers : main;
+}
+
+il_roofline il_roofline_of(const il_kernel *k) {
+    const arithmetic main = main_arithmetic(k);
+    const double seconds = 1e-9 * IL_COUNT(k, NANOSECONDS);
+    const double bytes = IL_COUNT(k, DRAM_BYTES);
+    const double of_memory = IL_COUNT(k, DRAM_BUSY) / 100;
+    if (!(bytes > 0 && of_memory > 0 && main.operations >= 0 && main.peak > 0))
+        return (il_roofline){0};
+    const double needed =
+        il_fmin(il_footprint_bytes(k) * 2, IL_COUNT(k, LOADED_BYTES) + IL_COUNT(k, STORED_BYTES));
+    return (il_roofline){.arithmetic = main.name,
+                         .operation_rate = main.operations / seconds,
+                         .byte_rate = bytes / seconds,
+                         .peak_operation_rate = main.peak / seconds,
+                         .peak_byte_rate = bytes / of_memory / seconds,
+                         .attained = il_fmin(il_fmax(of_memory, share_of(&main)), 1),
+                         .is_under_memory_roof = of_memory >= share_of(&main),
+                         .is_at_roof = share_of(&main) >= AT_ROOF ||
+                                       (of_memory >= AT_ROOF && bytes <= LITTLE_WASTE * needed)};
+}

@@ -1,0 +1,150 @@
+/* The kernels with the most time: where each lies on the roofline, and what limits it. */
+#include "advise/report/report.h"
+
+enum { BRIEF_ROWS = 3, MOST_ROWS = 24, NAME_COLUMNS = 26 };
+
+/* Of the time of all kernels, for a row on the one screen. */
+static const double WORTH_A_ROW = 0.05;
+
+/* Of the multiprocessors. */
+static const double MOSTLY_IDLE = 0.6;
+
+static il_term limit_of(const il_kernel *kernel) {
+    if (kernel->load.spread < MOSTLY_IDLE)
+        return (il_term){"idle_multiprocessors", "idle multiprocessors"};
+    return il_bottlenecks[il_bottleneck_of(&kernel->load)];
+}
+
+static bool is_finding(const il_advice *advice, const il_strategy *strategy) {
+    for (size_t i = 0; i < advice->finding_count; i++) {
+        if (advice->findings[i].strategy == strategy)
+            return true;
+    }
+    return false;
+}
+
+/* Why it gets no advice, or what it gets. */
+static il_sentence remark_on(const il_advice *advice, size_t index) {
+    const il_kernel *kernel = &advice->kernels.all.items[index];
+    const il_prospect *prospect = &advice->prospects[index];
+    il_sentence remark = {""};
+    if (kernel->roofline.is_at_roof)
+        IL_APPEND(remark.text, "at its roof");
+    else if (kernel->is_vendors)
+        IL_APPEND(remark.text, "a library's");
+    else if (prospect->strategy)
+        IL_APPEND(remark.text, "%.1f times faster without %s%s", prospect->speedup,
+                  prospect->strategy->id,
+                  is_finding(advice, prospect->strategy) ? ""
+                                                         : ", but the run would hardly be shorter");
+    return remark;
+}
+
+/* ---- Text ---- */
+
+static il_text rate_text(double rate, const char *unit) {
+    static const char prefixes[] = "MGTP";
+    size_t prefix = 0;
+    for (rate /= 1e6; rate >= 999.5 && prefix + 2 < sizeof prefixes; rate /= 1000)
+        prefix++;
+    il_text text = {""};
+    IL_APPEND(text.text, "%.3g %c%s/s", rate, prefixes[prefix], unit);
+    return text;
+}
+
+static void print_row(FILE *file, const il_advice *advice, size_t index) {
+    const il_kernel *kernel = &advice->kernels.all.items[index];
+    const il_roofline *place = &kernel->roofline;
+    fprintf(file, "%-*s %9s", NAME_COLUMNS, il_cut(il_label_of(kernel).text, NAME_COLUMNS).text,
+            il_seconds_text(kernel->seconds).text);
+    if (place->arithmetic)
+        fprintf(file, " %7.*f %11s %3.0f%% of %-6s", place->operation_rate < 10 * place->byte_rate ? 2 : 0,
+                place->operation_rate / place->byte_rate,
+                rate_text(place->operation_rate, "op").text, 100 * place->attained,
+                place->is_under_memory_roof ? "memory" : place->arithmetic);
+    else
+        fprintf(file, " %7s %11s %14s", "-", "-", "-");
+    fprintf(file, "  %s\n", il_knows_limits(kernel) ? limit_of(kernel).text : "-");
+    const il_sentence remark = remark_on(advice, index);
+    if (*remark.text)
+        il_print_wrapped(file, "   ", remark.text);
+}
+
+void il_print_kernels(FILE *file, const il_advice *advice, bool in_full) {
+    const il_kernels *kernels = &advice->kernels;
+    size_t rows = 0;
+    for (size_t i = 0; i < kernels->all.count && rows < (in_full ? MOST_ROWS : BRIEF_ROWS); i++) {
+        const il_kernel *kernel = &kernels->all.items[i];
+        if (kernel->readings == 0 || (!in_full && kernel->seconds < WORTH_A_ROW * kernels->seconds))
+            continue;
+        if (rows++ == 0)
+            fprintf(file, "\n%-*s %9s %7s %11s %14s  %s\n", NAME_COLUMNS, "kernel", "time", "op/byte",
+                    "speed", "of its roof", "limited by");
+        print_row(file, advice, i);
+    }
+    if (rows > 0 && rows < kernels->counted && !in_full)
+        fprintf(file, "--all gives all %zu kernels that have counters.\n", kernels->counted);
+}
+
+/* ---- JSON ---- */
+
+static void write_occupancy(il_json *json, const il_kernel *kernel) {
+    const il_occupancy *o = &kernel->occupancy;
+    il_json_begin_object(json, "occupancy");
+    il_json_count(json, "block_threads", o->threads);
+    il_json_count(json, "warps", o->warps);
+    il_json_count(json, "most_warps", o->most_warps);
+    il_json_string(json, "limiter", il_limiters[o->limiter].id);
+    il_json_number(json, "waves", o->waves);
+    il_json_count(json, "best_block_threads", o->best_threads);
+    il_json_count(json, "best_warps", o->best_warps);
+    il_json_end_object(json);
+}
+
+static void write_roofline(il_json *json, const il_roofline *place) {
+    il_json_begin_object(json, "roofline");
+    il_json_string(json, "arithmetic", place->arithmetic);
+    il_json_number(json, "operations_per_second", place->operation_rate);
+    il_json_number(json, "bytes_per_second", place->byte_rate);
+    il_json_number(json, "peak_operations_per_second", place->peak_operation_rate);
+    il_json_number(json, "peak_bytes_per_second", place->peak_byte_rate);
+    il_json_string(json, "roof", place->is_under_memory_roof ? "memory" : "arithmetic");
+    il_json_number(json, "attained", place->attained);
+    il_json_bool(json, "at_roof", place->is_at_roof);
+    il_json_end_object(json);
+}
+
+static void write_kernel(il_json *json, const il_advice *advice, size_t index) {
+    const il_kernel *kernel = &advice->kernels.all.items[index];
+    const il_prospect *prospect = &advice->prospects[index];
+    il_json_begin_object(json, NULL);
+    il_json_string(json, "name", kernel->name);
+    il_json_string(json, "label", il_label_of(kernel).text);
+    il_json_count(json, "launches", kernel->launches);
+    il_json_microseconds(json, "sum_us", kernel->seconds);
+    il_json_count(json, "readings", kernel->readings);
+    il_json_bool(json, "library", kernel->is_vendors);
+    if (kernel->occupancy.blocks > 0)
+        write_occupancy(json, kernel);
+    if (kernel->roofline.arithmetic)
+        write_roofline(json, &kernel->roofline);
+    if (il_knows_limits(kernel)) {
+        il_json_string(json, "limit", limit_of(kernel).id);
+        il_json_string(json, "limit_text", limit_of(kernel).text);
+    }
+    if (prospect->strategy) {
+        il_json_string(json, "remedy", prospect->strategy->id);
+        il_json_number(json, "speedup", prospect->speedup);
+    }
+    il_json_string(json, "remark", remark_on(advice, index).text);
+    il_json_end_object(json);
+}
+
+void il_write_kernels(il_json *json, const il_advice *advice) {
+    il_json_begin_array(json, "kernels");
+    for (size_t i = 0; i < advice->kernels.all.count; i++) {
+        if (i < MOST_ROWS || advice->kernels.all.items[i].readings > 0)
+            write_kernel(json, advice, i);
+    }
+    il_json_end_array(json);
+}

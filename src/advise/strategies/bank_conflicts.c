@@ -1,0 +1,36 @@
+/* Loads and stores of shared memory that take several passes. They come to take one. Atomics are left
+ * as they are, since it is their data that makes them collide. */
+#include "advise/kernels/remedy.h"
+
+/* Of the passes. The counters also count a few that other traffic causes. */
+static const double LEAST_SHARE = 0.25;
+
+static bool spread_over_banks(const il_kernel *k, il_load *load, il_words *found) {
+    const double conflicts = IL_COUNT(k, LOAD_CONFLICTS) + IL_COUNT(k, STORE_CONFLICTS);
+    const double share = conflicts / IL_COUNT(k, SHARED_WAVEFRONTS);
+    if (!(share >= LEAST_SHARE && share < 1))
+        return false;
+    il_lower_wavefronts(load, load->wavefronts - conflicts);
+    load->waits[IL_WAIT_SHARED] *= 1 - share;
+    IL_APPEND(found->text, "takes %.1f times the passes over shared memory that it needs, mostly in %s",
+              1 / (1 - share), IL_COUNT(k, LOAD_CONFLICTS) > conflicts / 2 ? "loads" : "stores");
+    return true;
+}
+
+static void apply(il_edit *edit) {
+    il_apply_remedy(edit, spread_over_banks);
+}
+
+const il_strategy il_bank_conflicts_strategy = {
+    .id = "bank_conflicts",
+    .level = IL_MEMORY_ACCESS,
+    .title = "Shared memory has bank conflicts",
+    .assumption = "The conflicts come from the layout, and not from indices that are data.",
+    .fix = "Give the threads of a warp different banks: pad each row by a word, or let threadIdx.x "
+           "be the last index.",
+    .in_cuda = "__shared__ float tile[32][32 + 1];",
+    .in_pytorch = "",
+    .in_interlace = "",
+    .needs = IL_NEEDS(LOAD_CONFLICTS) | IL_NEEDS(STORE_CONFLICTS) | IL_NEEDS(SHARED_WAVEFRONTS) |
+             IL_NEEDS(L1_WAVEFRONTS),
+    .apply = apply};

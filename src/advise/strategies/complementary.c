@@ -1,0 +1,135 @@
+/* Two kernels in a row that lean on different units, and have no buffer in common. They come to share
+ * every multiprocessor. Launches of one kernel in a row count as one. */
+#include "advise/kernels/remedy.h"
+
+/* Less is within the model's error. */
+static const double LEAST_SPEEDUP = 1.2;
+
+/* Of a batch's run, and for a kernel to find its share at each launch. */
+static const double BATCH_SECONDS = 30e-6;
+static const double LAUNCH_SECONDS = 10e-6;
+
+/* Steps of a stretch that launch the same kernel. */
+typedef struct run {
+    il_host_step *const *steps;
+    size_t count;
+    il_id kernel;
+    double seconds;
+} run;
+
+typedef struct tally {
+    size_t pairs;
+    double most_saved;
+    run best[2];
+    double best_seconds;
+} tally;
+
+static il_gpu_task *task_of(const il_edit *edit, const il_host_step *step) {
+    return &edit->script->tasks.items[step->first_task];
+}
+
+static il_id kernel_of(const il_edit *edit, const il_host_step *step) {
+    return il_task_count(step) == 1 ? edit->kernels->of_op[task_of(edit, step)->op] : IL_NONE;
+}
+
+static bool can_share(const il_kernel *k) {
+    return !k->is_vendors && !k->is_scheduled && !k->waits_on_others && il_knows_limits(k) &&
+           k->readout.buffers[0] != 0;
+}
+
+static il_verdict judge(const il_edit *edit, const il_stretch *row, const il_host_step *step) {
+    const bool follows = step->gap < edit->setting->overhead && step->after == IL_NONE;
+    if (il_task_count(step) == 0)
+        return follows && !il_role_manages_memory(il_role_in(edit->script, step)) ? IL_PASS_OVER
+                                                                                  : IL_BREAK_OFF;
+    const il_id kernel = kernel_of(edit, step);
+    if (kernel == IL_NONE || task_of(edit, step)->accompanied ||
+        !can_share(&edit->kernels->all.items[kernel]))
+        return IL_BREAK_OFF;
+    return row->count > 0 && follows ? IL_JOIN : IL_BEGIN_ANEW;
+}
+
+static run run_at(const il_edit *edit, il_host_step *const *steps, size_t most) {
+    run r = {.steps = steps, .kernel = kernel_of(edit, *steps)};
+    for (; r.count < most && kernel_of(edit, steps[r.count]) == r.kernel; r.count++)
+        r.seconds += task_of(edit, steps[r.count])->duration;
+    return r;
+}
+
+static bool share_a_buffer(const il_readout *one, const il_readout *other) {
+    /* A full list may lack some. */
+    bool shared = one->buffers[IL_MOST_BUFFERS - 1] != 0 || other->buffers[IL_MOST_BUFFERS - 1] != 0;
+    for (size_t i = 0; i < IL_MOST_BUFFERS && one->buffers[i] != 0; i++) {
+        for (size_t j = 0; j < IL_MOST_BUFFERS; j++)
+            shared |= one->buffers[i] == other->buffers[j];
+    }
+    return shared;
+}
+
+static double seconds_together(const il_edit *edit, const run *a, const run *b) {
+    const il_load *one = &edit->loads[a->kernel];
+    const il_load *other = &edit->loads[b->kernel];
+    return BATCH_SECONDS + LAUNCH_SECONDS * (double)(a->count + b->count) +
+           il_seconds_together(one, a->seconds / il_seconds_of(one), other,
+                               b->seconds / il_seconds_of(other));
+}
+
+static bool pair_up(il_edit *edit, const run pair[2], tally *t) {
+    const il_kernel *kernels = edit->kernels->all.items;
+    const double apart = pair[0].seconds + pair[1].seconds;
+    const double together = seconds_together(edit, &pair[0], &pair[1]);
+    if (!(apart >= LEAST_SPEEDUP * together) ||
+        share_a_buffer(&kernels[pair[0].kernel].readout, &kernels[pair[1].kernel].readout))
+        return false;
+    for (const run *r = pair; r < pair + 2; r++) {
+        for (size_t i = 0; i < r->count; i++)
+            il_shorten_task(edit, r->steps[i], task_of(edit, r->steps[i]), together / apart);
+    }
+    if (apart - together > t->most_saved)
+        *t = (tally){t->pairs, apart - together, {pair[0], pair[1]}, together};
+    t->pairs++;
+    return true;
+}
+
+static void take(il_edit *edit, const il_stretch *row, void *total) {
+    run pair[2] = {0};
+    for (size_t next = 0; next < row->count;) {
+        pair[1] = run_at(edit, row->items + next, row->count - next);
+        next += pair[1].count;
+        const bool paired = pair[0].count > 0 && pair_up(edit, pair, total);
+        pair[0] = paired ? (run){0} : pair[1];
+    }
+}
+
+static void apply(il_edit *edit) {
+    tally t = {0};
+    if (edit->kernels->counted >= 2)
+        il_for_stretches(edit, &t, judge, take);
+    for (size_t i = 0; i < 2 && t.pairs > 0; i++)
+        IL_APPEND(edit->evidence, "%s%s is limited by %s", i == 0 ? "" : ", and ",
+                  il_label_of(&edit->kernels->all.items[t.best[i].kernel]).text,
+                  il_bottlenecks[il_bottleneck_of(&edit->loads[t.best[i].kernel])].text);
+    if (t.pairs > 0)
+        IL_APPEND(edit->evidence,
+                  ". They run in turn, and are given no buffer in common. Together they would take "
+                  "%s instead of %s.",
+                  il_seconds_text(t.best_seconds).text,
+                  il_seconds_text(t.best[0].seconds + t.best[1].seconds).text);
+    if (t.pairs > 1)
+        IL_APPEND(edit->evidence, " There are %zu such pairs of launches.", t.pairs);
+}
+
+const il_strategy il_complementary_strategy = {
+    .id = "complementary",
+    .level = IL_KERNEL_ACCELERATION,
+    .title = "Kernels that would complement each other run in turn",
+    .assumption = "The two are independent: neither touches what the other writes, through device "
+                  "symbols or stored pointers either.",
+    .fix = "Run them as two jobs of a batch, which shares out each multiprocessor. Two streams "
+           "alone do not, since the first kernel fills the GPU.",
+    .in_cuda = "",
+    .in_pytorch = "",
+    .in_interlace = "il::kernel<one, il::loopable>::add(job, {grid, block}, ...);   // each to its job\n"
+                    "il_batch_run(batch);",
+    .needs = IL_NEEDS(ISSUE_BUSY) | IL_NEEDS(L1_BUSY) | IL_NEEDS(L2_BUSY) | IL_NEEDS(DRAM_BUSY),
+    .apply = apply};

@@ -1,0 +1,35 @@
+/* Warps whose threads take different paths. Each instruction comes to serve a whole warp. */
+#include "advise/kernels/remedy.h"
+
+/* Of the threads that a warp has. */
+static const double MOST_ACTIVE = 0.7;
+
+static bool converge(const il_kernel *k, il_load *load, il_words *found) {
+    const double lanes = IL_WARP * il_lanes_of(&k->occupancy);
+    const double threads = IL_COUNT(k, THREAD_INSTRUCTIONS) / IL_COUNT(k, INSTRUCTIONS);
+    const double active = threads / lanes;
+    if (!(threads >= 1 && active <= MOST_ACTIVE))
+        return false;
+    il_remove_instructions(load, load->instructions * (1 - active), 0);
+    load->demands[IL_UNIT_ARITHMETIC] *= active;
+    IL_APPEND(found->text, "has only %.1f of a warp's %.0f threads active in an average instruction",
+              threads, lanes);
+    return true;
+}
+
+static void apply(il_edit *edit) {
+    il_apply_remedy(edit, converge);
+}
+
+const il_strategy il_divergence_strategy = {
+    .id = "divergence",
+    .level = IL_KERNEL_ACCELERATION,
+    .title = "The threads of a warp diverge",
+    .assumption = "Work that takes the same path can be given to the same warp, at little cost.",
+    .fix = "Branch on what a whole warp shares: sort or group the items by their path or their "
+           "length, or choose by warp and not by thread.",
+    .in_cuda = "kind = threadIdx.x / warpSize % kinds;   // not threadIdx.x % kinds",
+    .in_pytorch = "",
+    .in_interlace = "",
+    .needs = IL_NEEDS(INSTRUCTIONS) | IL_NEEDS(THREAD_INSTRUCTIONS),
+    .apply = apply};

@@ -1,0 +1,57 @@
+/* Kernels that read the same bytes of global memory many times. They come to read them from a tile. */
+#include "advise/kernels/remedy.h"
+
+static const double LEAST_REUSE = 4;
+
+/* How often a tile's bytes are used, if there is so much reuse: its side. */
+static const double TILE_REUSE = 32;
+
+/* Shared memory is the same hardware as L1. What a tile saves there is tags and 64-bit addresses, and
+ * neighbouring reads merge; on an H100 that leaves about so much of a read's cost. */
+static const double TILE_COST = 0.7;
+static const double SAVED_INSTRUCTIONS = 1.5;
+
+/* Of the latency of a read, most of which would have hit in L1. */
+static const double TILE_LATENCY = 0.5;
+
+static bool tile(const il_kernel *k, il_load *load, il_words *found) {
+    const double loaded = IL_COUNT(k, LOADED_BYTES);
+    const double footprint = il_footprint_bytes(k);
+    /* It cannot have read more distinct bytes than it fetched, or than its buffers hold. */
+    const double distinct = il_fmin(footprint, IL_COUNT(k, L2_READ_BYTES));
+    if (!(distinct > 0 && loaded >= LEAST_REUSE * distinct))
+        return false;
+
+    const double loads = IL_COUNT(k, LOADS);
+    const double before = load->instructions;
+    il_remove_instructions(load, il_fmin(SAVED_INSTRUCTIONS * loads, (1 - TILE_COST) * before),
+                           (1 - TILE_COST) * loads);
+    if (before > 0)
+        load->demands[IL_UNIT_ARITHMETIC] *= load->instructions / before;
+    const double global = il_fmin(il_global_wavefronts(k) / IL_COUNT(k, L1_WAVEFRONTS), 1);
+    il_lower_wavefronts(load, load->wavefronts * (1 - global * (1 - TILE_COST)));
+    il_lower_traffic(load, k, il_fmax(distinct, loaded / TILE_REUSE) + il_local_read_bytes(k),
+                     il_fmax(footprint, load->l2_written_bytes / TILE_REUSE));
+    load->waits[IL_WAIT_GLOBAL] *= TILE_LATENCY;
+    IL_APPEND(found->text, "reads each byte of global memory at least %.0f times on average",
+              loaded / distinct);
+    return true;
+}
+
+static void apply(il_edit *edit) {
+    il_apply_remedy(edit, tile);
+}
+
+const il_strategy il_no_reuse_strategy = {
+    .id = "no_reuse",
+    .level = IL_MEMORY_ACCESS,
+    .title = "The same global memory is read again and again",
+    .assumption = "The threads of a block read the same data, at places that are known beforehand.",
+    .fix = "Load it once into a tile of shared memory, and read that. Several results for each "
+           "thread, kept in registers, gain more still.",
+    .in_cuda = "tile[threadIdx.y][threadIdx.x] = a[...];  __syncthreads();  sum += tile[y][k] * ...;",
+    .in_pytorch = "",
+    .in_interlace = "",
+    .needs = IL_NEEDS(LOADS) | IL_NEEDS(LOADED_BYTES) | IL_NEEDS(L2_READ_BYTES) |
+             IL_NEEDS(L1_WAVEFRONTS),
+    .apply = apply};

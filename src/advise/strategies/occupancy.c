@@ -1,0 +1,67 @@
+/* Blocks of a size that leaves room for warps unused, or lanes of them, or that cannot be started
+ * fast enough. They get the size that fits the most. */
+#include "advise/kernels/remedy.h"
+
+/* Times the threads that run now. Without counters, nothing shows that the kernel waits at all. */
+static const double LEAST_RISE = 1.45;
+static const double LEAST_GUESSED_RISE = 3;
+
+/* Of the warps that fit, so many run on average while blocks come and go. */
+static const double ACHIEVED = 0.9;
+
+static void describe(const il_kernel *k, bool starts_slowly, il_words *found) {
+    const il_occupancy *o = &k->occupancy;
+    IL_APPEND(found->text, "has blocks of %zu thread%s, ", o->threads, il_plural(o->threads));
+    if (il_lanes_of(o) < 0.8)
+        IL_APPEND(found->text, "which leave %.0f%% of their warps' lanes empty",
+                  100 * (1 - il_lanes_of(o)));
+    else if (starts_slowly && o->warps == o->best_warps)
+        IL_APPEND(found->text, "which end faster than the GPU can start them");
+    else
+        IL_APPEND(found->text, "and %s lets a multiprocessor hold only %zu of its %zu warps",
+                  o->limiter == IL_LIMITER_REGISTERS ? "their need for registers"
+                                                     : il_limiters[o->limiter].text,
+                  o->warps, o->most_warps);
+    IL_APPEND(found->text, "; blocks of %zu threads would fill %zu warps", o->best_threads,
+              o->best_warps);
+}
+
+static bool resize_blocks(const il_kernel *k, il_load *load, il_words *found) {
+    const il_occupancy *o = &k->occupancy;
+    /* With less than a wave it is the grid that leaves room. */
+    if (o->waves < 1 || o->best_threads == o->threads)
+        return false;
+    const double lanes = il_lanes_of(o);
+    const double rise = (double)o->best_warps / (double)o->warps;
+    const bool starts_slowly =
+        il_bottleneck_of(load) == IL_UNIT_BLOCK_STARTS && o->best_threads > o->threads;
+    if (rise / lanes < (il_knows_limits(k) ? LEAST_RISE : LEAST_GUESSED_RISE) && !starts_slowly)
+        return false;
+
+    for (il_unit unit = IL_UNIT_ISSUE; unit <= IL_UNIT_LOAD_STORE; unit++)
+        load->demands[unit] *= lanes;
+    for (il_wait wait = 0; wait < IL_WAITS; wait++)
+        load->waits[wait] *= lanes;
+    load->demands[IL_UNIT_BLOCK_STARTS] *= (double)o->threads / (double)o->best_threads;
+    il_raise_parallelism(load, load->spread,
+                         starts_slowly ? ACHIEVED * (double)o->best_warps : load->warps * rise);
+    describe(k, starts_slowly, found);
+    return true;
+}
+
+static void apply(il_edit *edit) {
+    il_apply_remedy(edit, resize_blocks);
+}
+
+const il_strategy il_occupancy_strategy = {
+    .id = "occupancy",
+    .level = IL_KERNEL_ACCELERATION,
+    .title = "The block size keeps multiprocessors part empty",
+    .assumption = "The kernel works with that block size, in the same registers for each thread and "
+                  "the same shared memory for each block.",
+    .fix = "Launch it with that block size, or use less of what limits it.",
+    .in_cuda = "cudaOccupancyMaxPotentialBlockSize(&least_blocks, &threads, kernel, shared_bytes);",
+    .in_pytorch = "",
+    .in_interlace = "",
+    .fills_gpu = true,
+    .apply = apply};

@@ -1,0 +1,62 @@
+/* Grids that do not fill the GPU, or whose last wave does not. Their work is spread over many waves. */
+#include <math.h>
+
+#include "advise/kernels/remedy.h"
+
+/* Of the room in its waves. Without counters, nothing shows that the kernel needs more warps. */
+static const double MOST_FILLED = 0.8;
+static const double MOST_FILLED_IN_A_GUESS = 0.55;
+
+/* Of the multiprocessors, and of the warps that fit, while blocks come and go. */
+static const double SPREAD = 0.97;
+static const double ACHIEVED = 0.9;
+
+/* A warp with fewer has nothing left to hand to another. */
+static const double LEAST_WARP_INSTRUCTIONS = 50;
+
+/* Into how many warps the work of one can be split. */
+static double divisibility_of(const il_kernel *k) {
+    const double warps = il_blocks_of(k->shape) * (double)il_div_up(k->occupancy.threads, IL_WARP);
+    const double instructions = IL_COUNT(k, INSTRUCTIONS);
+    return instructions > 0 ? il_fmax(instructions / warps / LEAST_WARP_INSTRUCTIONS, 1) : INFINITY;
+}
+
+static void describe(const il_kernel *k, il_words *found) {
+    const il_occupancy *o = &k->occupancy;
+    const size_t room = o->blocks * o->processors;
+    const size_t blocks = (size_t)il_blocks_of(k->shape);
+    IL_APPEND(found->text, "has %zu block%s, where %zu multiprocessors hold %zu at once", blocks,
+              il_plural(blocks), o->processors, room);
+    if (blocks > room)
+        IL_APPEND(found->text, ", so its last wave is only %.0f%% full",
+                  100 * (double)(blocks % room) / (double)room);
+}
+
+static bool spread_out(const il_kernel *k, il_load *load, il_words *found) {
+    const il_occupancy *o = &k->occupancy;
+    if (o->blocks == 0 ||
+        o->waves / ceil(o->waves) > (il_knows_limits(k) ? MOST_FILLED : MOST_FILLED_IN_A_GUESS))
+        return false;
+    const double most = divisibility_of(k) * load->spread * load->warps;
+    const double spread = il_fmin(SPREAD, most);
+    il_raise_parallelism(load, spread, il_fmin(ACHIEVED * (double)o->warps, most / spread));
+    describe(k, found);
+    return true;
+}
+
+static void apply(il_edit *edit) {
+    il_apply_remedy(edit, spread_out);
+}
+
+const il_strategy il_small_grid_strategy = {
+    .id = "small_grid",
+    .level = IL_KERNEL_ACCELERATION,
+    .title = "The grid leaves multiprocessors idle",
+    .assumption = "The work of a thread or a block can be split among several.",
+    .fix = "Launch more blocks with less work in each: several waves, or else exactly one. Or give "
+           "one launch several problems.",
+    .in_cuda = "kernel<<<(items + threads - 1) / threads, threads>>>(...);   // not a fixed number",
+    .in_pytorch = "",
+    .in_interlace = "il_batch_run(batch);   // runs narrow kernels of independent jobs side by side",
+    .fills_gpu = true,
+    .apply = apply};

@@ -1,0 +1,60 @@
+/* Warps whose threads touch more sectors than their bytes would fill. They come to touch no more. */
+#include "advise/kernels/remedy.h"
+
+/* A row that does not begin at a sector's edge wastes a quarter. */
+static const double LEAST_EXCESS = 1.6;
+
+/* A request for no more than a line's worth costs little, whatever it uses of that. */
+static const double LINE_SECTORS = 4;
+
+/* Threads that all read one word need a sector for it. */
+static double needed_bytes(double requests, double sectors, double bytes) {
+    return sectors <= LINE_SECTORS * requests
+               ? sectors * IL_SECTOR_BYTES
+               : il_fclamp(bytes, requests * IL_SECTOR_BYTES, sectors * IL_SECTOR_BYTES);
+}
+
+static bool coalesce(const il_kernel *k, il_load *load, il_words *found) {
+    const double read = needed_bytes(IL_COUNT(k, LOADS), IL_COUNT(k, LOADED_SECTORS), IL_COUNT(k, LOADED_BYTES));
+    const double written = needed_bytes(IL_COUNT(k, STORES), IL_COUNT(k, STORED_SECTORS), IL_COUNT(k, STORED_BYTES));
+    const double wasted_read = IL_COUNT(k, LOADED_SECTORS) * IL_SECTOR_BYTES - read;
+    const double wasted_written = IL_COUNT(k, STORED_SECTORS) * IL_SECTOR_BYTES - written;
+    const double excess = 1 + (wasted_read + wasted_written) / (read + written);
+    if (!(excess >= LEAST_EXCESS) || read + written <= 0)
+        return false;
+
+    const double requests = IL_COUNT(k, LOADS) + IL_COUNT(k, STORES);
+    const double needed = il_fmax(requests, (read + written) / IL_WAVEFRONT_BYTES);
+    const double global = il_global_wavefronts(k);
+    il_lower_wavefronts(load, load->wavefronts - il_fmax(global - needed, 0));
+    /* Reads that hit in L1 never reached L2. */
+    const double local_read = il_local_read_bytes(k);
+    il_lower_traffic(load, k, read + local_read, load->l2_written_bytes - wasted_written);
+    load->demands[IL_UNIT_L2] = load->ordered_l2_seconds;
+    load->waits[IL_WAIT_GLOBAL] /= excess;
+
+    IL_APPEND(found->text, "touches %.1f times the sectors that its %s need", excess,
+              wasted_read > 4 * wasted_written   ? "loads"
+              : wasted_written > 4 * wasted_read ? "stores"
+                                                 : "loads and stores");
+    return true;
+}
+
+static void apply(il_edit *edit) {
+    il_apply_remedy(edit, coalesce);
+}
+
+const il_strategy il_uncoalesced_strategy = {
+    .id = "uncoalesced",
+    .level = IL_MEMORY_ACCESS,
+    .title = "Global memory is accessed uncoalesced",
+    .assumption = "The order of the accesses, or of the data, can be changed.",
+    .fix = "Let consecutive threads touch consecutive words: take the fastest index from "
+           "threadIdx.x, keep a struct of arrays, or turn the data through a shared tile.",
+    .in_cuda = "x = blockIdx.x * blockDim.x + threadIdx.x;  a[y * width + x]   // not a[x * height + y]",
+    .in_pytorch = "",
+    .in_interlace = "",
+    .needs = IL_NEEDS(LOADS) | IL_NEEDS(STORES) | IL_NEEDS(LOADED_BYTES) | IL_NEEDS(STORED_BYTES) |
+             IL_NEEDS(LOADED_SECTORS) | IL_NEEDS(STORED_SECTORS) | IL_NEEDS(L1_WAVEFRONTS) |
+             IL_NEEDS(L2_READ_BYTES) | IL_NEEDS(L2_WRITTEN_BYTES),
+    .apply = apply};
