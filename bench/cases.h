@@ -21,5 +21,6 @@ extern const bench_case pair_cases[];
 extern const bench_case many_job_cases[];
 
 extern const bench_case advise_cases[];
+extern const bench_case guided_cases[];
 
 #endif

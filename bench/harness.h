@@ -8,7 +8,7 @@
 #include "core/numbers.h"
 #include "example.h" /* DIE, check and allocate */
 
-enum { MAX_FIGURES = 10 };
+enum { MAX_FIGURES = 16 };
 
 typedef struct row {
     il_device *device;

@@ -61,7 +61,8 @@ set_target_properties(interlace_cli PROPERTIES OUTPUT_NAME interlace LINKER_LANG
 
 if(INTERLACE_WITH_ADVISOR)
   file(GLOB advisor_sources CONFIGURE_DEPENDS trace/*.c advise/*.c advise/*/*.c)
-  interlace_embed(page_source advise/report/page.html advise/report/page.css advise/report/page.js)
+  interlace_embed(page_source advise/report/page.html advise/report/page.css advise/report/page.js
+                  advise/report/roofline.js)
   add_library(interlace_advisor OBJECT ${advisor_sources} ${page_source})
   target_link_libraries(interlace_advisor PUBLIC interlace_inside ${INTERLACE_ADVISOR_LIBRARIES})
   file(GLOB advisor_commands CONFIGURE_DEPENDS cli/advisor/*.c)

@@ -108,9 +108,9 @@ if(INTERLACE_WITH_ADVISOR)
   target_compile_definitions(test-trace_reader PRIVATE ${fixtures})
 endif()
 
-# For commands/test_record.py. By its name, the recorder takes the stand-in's frames for CUDA's.
+# For the tests of recording. By its name, the recorder takes the stand-in's frames for CUDA's.
 if(INTERLACE_WITH_RECORDER)
-  add_library(cupti_stand_in SHARED record/stand_in.c)
+  add_library(cupti_stand_in SHARED record/stand_in.c record/stand_in_profiler.c)
   target_include_directories(cupti_stand_in SYSTEM PUBLIC ${INTERLACE_CUPTI_INCLUDE_DIRS})
   target_link_libraries(cupti_stand_in PUBLIC Threads::Threads ${CMAKE_DL_LIBS})
   set_target_properties(cupti_stand_in PROPERTIES OUTPUT_NAME cupti
@@ -119,6 +119,8 @@ if(INTERLACE_WITH_RECORDER)
   target_include_directories(test-pretender PRIVATE ${PROJECT_SOURCE_DIR}/src)
   target_compile_options(test-pretender PRIVATE -g -O0)
   target_link_libraries(test-pretender PRIVATE cupti_stand_in)
+  add_executable(test-awkward record/awkward.cu)
+  interlace_use_cuda(test-awkward stdc++ Threads::Threads)
 endif()
 
 enable_language(CXX)
@@ -140,6 +142,11 @@ if(INTERLACE_WITH_CUDA)
   interlace_test(example/search search)
   interlace_test(example/together together)
   interlace_test(example/sluggish sluggish)
+  foreach(problem matmul fft)
+    interlace_test(example/guided/${problem} guided ${problem})
+    interlace_test(example/guided/${problem}/fixed guided ${problem} uncoalesced no_reuse small_grid
+                   pageable serial_copies)
+  endforeach()
 endif()
 if(INTERLACE_WITH_CUDA_LIBRARIES)
   interlace_test(example/fft fft)

@@ -1,116 +1,43 @@
 /* The advisor, as a user runs it, on the programs in twins/. */
-#include <limits.h>
-#include <spawn.h>
-#include <string.h>
-#include <sys/wait.h>
-#include <unistd.h>
-
-#include <yajl/yajl_tree.h>
-
 #include "cases.h"
 
-typedef struct path {
-    char text[PATH_MAX];
-} path;
+#include <string.h>
 
-static path beside_this(const char *name) {
-    path own = {""};
-    path result;
-    if (!realpath("/proc/self/exe", own.text))
-        DIE("cannot find this program");
-    snprintf(result.text, sizeof result.text, "%.*s/%s", (int)(strrchr(own.text, '/') - own.text),
-             own.text, name);
-    return result;
-}
+#include "batch/reference.h"
+#include "command.h"
 
-/* Until the next call. */
-static const char *output_of(const char *const *command) {
-    static char output[1 << 16];
-    FILE *file = tmpfile();
-    posix_spawn_file_actions_t actions;
-    pid_t child;
-    int status = -1;
-    posix_spawn_file_actions_init(&actions);
-    if (!file || posix_spawn_file_actions_adddup2(&actions, fileno(file), STDOUT_FILENO) != 0 ||
-        posix_spawn(&child, command[0], &actions, NULL, (char *const *)command, environ) != 0 ||
-        waitpid(child, &status, 0) < 0 || status != 0 || fseek(file, 0, SEEK_SET) != 0)
-        DIE("%s %s failed", command[0], command[1]);
-    posix_spawn_file_actions_destroy(&actions);
-    output[fread(output, 1, sizeof output - 1, file)] = '\0';
-    fclose(file);
-    return output;
-}
-
-typedef struct outcome {
-    double seconds;
-    unsigned long long checksum;
-    yajl_val advice; /* on its last pass, if it was recorded */
-} outcome;
-
-static outcome outcome_of(const char *const *command) {
-    char *rest;
-    const double seconds = strtod(output_of(command), &rest);
-    return (outcome){seconds, strtoull(rest, NULL, 10), NULL};
-}
-
-static outcome run_plainly(const char *program, const char *form) {
-    const path twins = beside_this("interlace-twins");
-    return outcome_of((const char *[]){twins.text, program, form, NULL});
-}
-
-static outcome run_recorded(const char *program, const char *form) {
-    const path twins = beside_this("interlace-twins");
-    const path command = beside_this("interlace");
-    char trace[] = "/tmp/interlace-bench-XXXXXX";
-    const int descriptor = mkstemp(trace);
-    if (descriptor < 0)
-        DIE("cannot make %s", trace);
-    close(descriptor);
-    outcome result = outcome_of((const char *[]){command.text, "record", "-o", trace, "--",
-                                                 twins.text, program, form, NULL});
-    const char *advice = output_of(
-        (const char *[]){command.text, "advise", "--json", "--range", "measured", trace, NULL});
-    result.advice = yajl_tree_parse(advice, NULL, 0);
-    unlink(trace);
-    return result;
-}
-
-static double seconds_in(yajl_val object, const char *outer, const char *inner) {
-    yajl_val value = yajl_tree_get(object, (const char *[]){outer, inner, NULL}, yajl_t_number);
-    if (!value)
-        DIE("the advice lacks %s", inner ? inner : outer);
-    return 1e-6 * YAJL_GET_DOUBLE(value);
+static command twins(const char *program, const char *form) {
+    return (command){{"interlace-twins", program, form}};
 }
 
 /* NULL if there is none. */
 static yajl_val finding_of(const outcome *recorded, const char *id, size_t *rank) {
-    yajl_val findings =
-        yajl_tree_get(recorded->advice, (const char *[]){"findings", NULL}, yajl_t_array);
-    for (*rank = 0; findings && *rank < findings->u.array.len; ++*rank) {
-        yajl_val finding = findings->u.array.values[*rank];
-        yajl_val its_id = yajl_tree_get(finding, (const char *[]){"id", NULL}, yajl_t_string);
-        if (its_id && strcmp(its_id->u.string, id) == 0)
-            return finding;
-    }
-    return NULL;
+    yajl_val finding;
+    for (*rank = 0; (finding = finding_at(recorded, *rank)) && strcmp(id_of(finding), id) != 0;)
+        ++*rank;
+    return finding;
+}
+
+static size_t counted_kernels(const outcome *recorded) {
+    yajl_val count = yajl_tree_get(recorded->advice, (const char *[]){"summary", "counted_kernels", NULL},
+                                   yajl_t_number);
+    return count ? (size_t)YAJL_GET_INTEGER(count) : 0;
 }
 
 /* The twin is timed with no recorder, which is what the user will have. */
-static void run_twins(row *result, const void *parameters) {
-    const char *id = parameters;
-    const outcome recorded = run_recorded(id, "first");
-    const outcome twin = run_plainly(id, "twin");
-    const outcome faulty = run_plainly(id, "first");
-    const outcome twin_recorded = run_recorded(id, "twin");
+static void compare_twins(row *result, const char *id, bool with_counters) {
+    const outcome recorded = run_recorded(twins(id, "first"), with_counters);
+    const outcome twin = run_plainly(twins(id, "twin"));
+    const outcome faulty = run_plainly(twins(id, "first"));
+    const outcome twin_recorded = run_recorded(twins(id, "twin"), with_counters);
     size_t rank;
-    const bool cured = !finding_of(&twin_recorded, id, &rank);
+    const bool cured = !finding_of(&twin_recorded, id, &rank) &&
+ (!with_counters || counted_kernels(&twin_recorded) > 0);
     yajl_val finding = finding_of(&recorded, id, &rank);
-    const double recorded_seconds = seconds_in(recorded.advice, "summary", "recorded_us");
     add_figure(result, "interlace", twin.seconds);
-    add_figure(result, "predicted",
-               recorded_seconds - (finding ? seconds_in(finding, "gain_us", NULL) : 0));
+    add_figure(result, "predicted", predicted_seconds(&recorded, finding));
     add_figure(result, "faulty", faulty.seconds);
-    add_figure(result, "recorded", recorded_seconds);
+    add_figure(result, "recorded", predicted_seconds(&recorded, NULL));
     add_figure(result, "replayed", seconds_in(recorded.advice, "summary", "replayed_us"));
     result->verified = finding && rank == 0 && cured && twin.checksum == faulty.checksum &&
                        recorded.checksum == faulty.checksum;
@@ -121,9 +48,34 @@ static void run_twins(row *result, const void *parameters) {
     yajl_tree_free(twin_recorded.advice);
 }
 
+static void run_timeline_twins(row *result, const void *id) {
+    compare_twins(result, id, false);
+}
+
+static void run_kernel_twins(row *result, const void *id) {
+    compare_twins(result, id, true);
+}
+
+/* They are tuned, so the only true advice is to run unlike ones together. */
+static void run_sound_kernels(row *result, const void *unused) {
+    (void)unused;
+    const outcome recorded = run_recorded(twins("sound_kernels", "first"), true);
+    yajl_val kernels =
+        yajl_tree_get(recorded.advice, (const char *[]){"kernels", NULL}, yajl_t_array);
+    size_t faulted = 0;
+    for (size_t i = 0; kernels && i < kernels->u.array.len; i++)
+        faulted += yajl_tree_get(kernels->u.array.values[i], (const char *[]){"remedy", NULL},
+                                 yajl_t_string) != NULL;
+    add_figure(result, "interlace", recorded.seconds);
+    result->verified =
+        recorded.checksum == KERNELS && counted_kernels(&recorded) == KERNELS && faulted == 0;
+    add_note(result, "%zu kernels have counters, and %zu a fault", counted_kernels(&recorded), faulted);
+    yajl_tree_free(recorded.advice);
+}
+
 static void run_overhead(row *result, const void *form) {
-    const outcome plain = run_plainly("steady_loop", form);
-    const outcome recorded = run_recorded("steady_loop", form);
+    const outcome plain = run_plainly(twins("steady_loop", form));
+    const outcome recorded = run_recorded(twins("steady_loop", form), false);
     add_figure(result, "interlace", recorded.seconds);
     add_figure(result, "unprofiled", plain.seconds);
     /* The kernels fill most of the time, so none can be missing from the trace. */
@@ -133,7 +85,8 @@ static void run_overhead(row *result, const void *form) {
     yajl_tree_free(recorded.advice);
 }
 
-#define TWINS(id) {"advise/timeline/" id, run_twins, id}
+#define TWINS(id) {"advise/timeline/" id, run_timeline_twins, id}
+#define KERNEL_TWINS(id) {"advise/kernel/" id, run_kernel_twins, id}
 
 const bench_case advise_cases[] = {{"advise/overhead", run_overhead, "first"},
                                    {"advise/overhead_waited", run_overhead, "twin"},
@@ -145,4 +98,13 @@ const bench_case advise_cases[] = {{"advise/overhead", run_overhead, "first"},
                                    TWINS("alloc_in_loop"),
                                    TWINS("repeated_upload"),
                                    TWINS("launch_bound"),
+KERNEL_TWINS("uncoalesced"),
+KERNEL_TWINS("bank_conflicts"),
+KERNEL_TWINS("spills"),
+KERNEL_TWINS("no_reuse"),
+KERNEL_TWINS("occupancy"),
+KERNEL_TWINS("small_grid"),
+KERNEL_TWINS("divergence"),
+KERNEL_TWINS("complementary"),
+{"advise/sound_kernels", run_sound_kernels, NULL},
                                    {0}};

@@ -12,7 +12,7 @@
 
 #include "example.h"
 
-enum { TIMED_ROUNDS = 5, MOST_TRAINING_ROUNDS = 30 };
+enum { CHUNKS = 16, TIMED_ROUNDS = 5, MOST_TRAINING_ROUNDS = 30 };
 
 typedef struct problem {
     const char *name;
@@ -100,7 +100,8 @@ static int run_chunk(const il_chunk *chunk, void *user) {
 
 static void make_pipeline(job *j, il_device *gpu) {
     const size_t item_bytes = j->problem->item_floats * sizeof(float);
-    check(il_pipeline_create(gpu, run_chunk, j, IL_PIPELINE_OPTIONS(.granule = MATRIX_TILE),
+    /* Left to itself it would try other sizes, and other ones again in a run for counters. */
+    check(il_pipeline_create(gpu, run_chunk, j, IL_PIPELINE_OPTIONS(.chunk_items = j->problem->items / CHUNKS),
                              &j->pipeline));
     check(il_pipeline_add(j->pipeline, IL_ARRAY(.in = j->host[0], .item_bytes = item_bytes)));
     check(il_pipeline_add(j->pipeline, IL_ARRAY(.in = j->host[1], .whole_bytes = j->bytes[1])));

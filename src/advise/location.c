@@ -71,7 +71,7 @@ static il_location describe(const il_script *script, const place *p, bool in_gap
         name_work_before(trace, at.call, p->costliest->gap, &at);
     IL_APPEND(at.text, "%s", il_cut(il_name(trace, at.call->name), 60).text);
     if (kernel)
-        IL_APPEND(at.text, " of %s", il_short_name(il_name(trace, kernel->name)).text);
+        IL_APPEND(at.text, " of %s", il_kernel_label(il_name(trace, kernel->name)).text);
     if (at.call->site != IL_NONE)
         IL_APPEND(at.text, " at %s", il_cut(il_name(trace, at.call->site), 120).text);
     name_ranges_around(trace, at.call, in_gap ? p->costliest->gap : 0, &at);

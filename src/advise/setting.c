@@ -47,10 +47,6 @@ static void find_rates(const il_trace *trace, il_setting *setting) {
                                 .round_trip_seconds = 10e-6};
 }
 
-static double queued_at(const il_trace *trace, const il_gpu_op *op) {
-    return op->call == IL_NONE ? op->start : trace->calls.items[op->call].start;
-}
-
 static bool is_slow(const il_call *call) {
     return call->end - call->start >= SLOW_CALL_SECONDS;
 }
@@ -63,8 +59,8 @@ typedef struct habit {
 
 /* By call: slow, and the first launch of a kernel, or unlike what the program goes on doing. */
 static bool *find_one_offs(const il_trace *trace) {
-    const double middle = queued_at(trace, &trace->ops.items[trace->ops.count / 2]);
-    const double last = queued_at(trace, &trace->ops.items[trace->ops.count - 1]);
+    const double middle = il_queued_at(trace, &trace->ops.items[trace->ops.count / 2]);
+    const double last = il_queued_at(trace, &trace->ops.items[trace->ops.count - 1]);
     bool *one_offs = IL_NEW(bool, trace->calls.count);
     habit *habits = IL_NEW(habit, trace->names.keys.count);
     IL_EACH(const il_gpu_op, op, trace->ops) {
@@ -90,9 +86,9 @@ static bool *find_one_offs(const il_trace *trace) {
 /* Start-up lasts until the last one-off that comes before a quarter of the GPU's work, and then for
  * as long as one-offs take most of the time. */
 static void find_steady_state(const il_trace *trace, il_setting *setting) {
-    const double early = queued_at(trace, &trace->ops.items[trace->ops.count / 4]);
+    const double early = il_queued_at(trace, &trace->ops.items[trace->ops.count / 4]);
     bool *one_offs = find_one_offs(trace);
-    double start = queued_at(trace, trace->ops.items);
+    double start = il_queued_at(trace, trace->ops.items);
     double spent = 0;
     IL_EACH(const il_call, call, trace->calls) {
         if (!one_offs[call - trace->calls.items] || call->end <= start)

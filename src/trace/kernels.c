@@ -23,7 +23,7 @@ static group_key key_of(const il_trace *trace, il_id name, il_id shape) {
     return key;
 }
 
-il_kernel_groups il_group_kernels(const il_trace *trace) {
+il_kernel_groups il_group_kernels(const il_trace *trace, double from, double to) {
     il_kernel_groups groups = {.of_op = IL_NEW(il_id, trace->ops.count)};
     for (size_t i = 0; i < trace->ops.count; i++) {
         const il_gpu_op *op = &trace->ops.items[i];
@@ -35,6 +35,8 @@ il_kernel_groups il_group_kernels(const il_trace *trace) {
         il_kernel_group *group = IL_AT(groups.all, groups.of_op[i]);
         if (group->launches++ == 0)
             *group = (il_kernel_group){op->name, op->shape, 1, 0};
+        if (il_queued_at(trace, op) < from || il_queued_at(trace, op) > to)
+            continue;
         group->seconds += op->end - op->start;
         groups.seconds += op->end - op->start;
     }

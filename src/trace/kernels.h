@@ -19,7 +19,8 @@ typedef struct il_kernel_groups {
     il_table keys;
 } il_kernel_groups;
 
-il_kernel_groups il_group_kernels(const il_trace *trace);
+/* The seconds are those of the launches that were queued in that time. */
+il_kernel_groups il_group_kernels(const il_trace *trace, double from, double to);
 void il_kernel_groups_free(il_kernel_groups *groups);
 
 /* IL_NONE if the trace has no such launch. */

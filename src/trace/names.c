@@ -94,3 +94,15 @@ il_words il_short_name(const char *name) {
     outside[length] = '\0';
     return il_cut(length == 0 ? name : outside + (il_starts_with(outside, "void ") ? 5 : 0), 60);
 }
+
+il_words il_kernel_label(const char *name) {
+    const char *arguments = name + strcspn(name, "<(");
+    if (!il_starts_with(arguments, "<&"))
+        return il_short_name(name);
+    const char *function = arguments + strspn(arguments, "<&(");
+    if (il_starts_with(function, "_INTERNAL_") && strstr(function, "::"))
+        function = strstr(function, "::") + 2;
+    il_words label = il_short_name(function);
+    label.text[strcspn(label.text, ",>")] = '\0';
+    return *label.text ? label : il_short_name(name);
+}

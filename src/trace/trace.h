@@ -218,6 +218,10 @@ static inline double il_blocks_of(const il_kernel_shape *shape) {
     return (double)shape->grid[0] * shape->grid[1] * shape->grid[2];
 }
 
+static inline double il_queued_at(const il_trace *trace, const il_gpu_op *op) {
+    return op->call == IL_NONE ? op->start : trace->calls.items[op->call].start;
+}
+
 static inline bool il_crosses_bus(const il_gpu_op *op) {
     return op->kind == IL_GPU_UPLOAD || op->kind == IL_GPU_DOWNLOAD;
 }
@@ -235,6 +239,9 @@ il_words il_cut(const char *text, size_t most_bytes);
 
 /* A function's name without its result, template arguments and parameters. */
 il_words il_short_name(const char *name);
+
+/* The same; but for a template of a function, as Interlace's entries are, that function's. */
+il_words il_kernel_label(const char *name);
 
 /* ---- For readers ---- */
 

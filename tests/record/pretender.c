@@ -1,4 +1,5 @@
-/* Does what its arguments say, in turn, with the stand-in for CUDA. */
+/* Does what its arguments say, in turn, with the stand-in for CUDA. An act after "1:" or "2:" is only
+ * for that run of two. */
 #include <pthread.h>
 #include <signal.h>
 #include <stdio.h>
@@ -12,6 +13,7 @@
 
 #include "stand_in.h"
 #include "trace/log.h"
+#include "trace/sheet.h"
 
 enum { WORDS = 1 << 18, THREADS = 4, LAUNCHES = 10000 };
 
@@ -125,6 +127,60 @@ static void await_signal(void) {
     pause();
 }
 
+static void run_for(const char *name, unsigned microseconds, uint64_t argument) {
+    pretend_to_run((pretended_kernel){name, UINT64_C(1000) * microseconds, argument});
+    usleep(microseconds);
+}
+
+/* Launches 3 to 5 hold over half of the time. */
+static void work(void) {
+    for (int i = 0; i < 10; i++)
+        run_for("_Z4workPf", i >= 3 && i <= 5 ? 3000 : 1000, DEVICE_POINTER);
+}
+
+static void work_longer(void) {
+    for (int i = 0; i < 10; i++)
+        run_for("_Z4workPf", 20000, DEVICE_POINTER);
+}
+
+static void work_in_a_range(void) {
+    nvtxRangePushA("chosen");
+    run_for("_Z5otherPf", 1000, DEVICE_POINTER);
+    nvtxRangePop();
+}
+
+static void capture_work(void) {
+    pretend_to_capture(true);
+    work();
+    pretend_to_capture(false);
+}
+
+static void reduce_across_gpus(void) {
+    run_for("ncclDevKernel_AllReduce", 1000, DEVICE_POINTER);
+}
+
+static void watch_the_host(void) {
+    run_for("_Z5watchPf", 1000, HOST_POINTER);
+}
+
+/* A kernel that lasts while others come and go. */
+static void reside(void) {
+    pretend_to_run((pretended_kernel){"_Z6residePf", 300000000, DEVICE_POINTER});
+    for (int i = 0; i < 10; i++)
+        run_for("_Z6besidePf", 1000, DEVICE_POINTER);
+    nap();
+}
+
+static void complain(void) {
+    fputs("first line\nthe file exists\n", stderr);
+    exit(4);
+}
+
+static void hang(void) {
+    signal(SIGTERM, SIG_IGN);
+    sleep(60);
+}
+
 int main(int argc, char **argv) {
     static const struct {
         const char *word;
@@ -145,10 +201,21 @@ int main(int argc, char **argv) {
                 {"interrupt", exit_from_a_handler},
                 {"cancel", cancel_a_thread},
                 {"await", await_signal},
+                {"work", work},
+                {"longer", work_longer},
+                {"other", work_in_a_range},
+                {"capture", capture_work},
+                {"nccl", reduce_across_gpus},
+                {"watch", watch_the_host},
+                {"reside", reside},
+                {"complain", complain},
+                {"hang", hang},
                 {"rival", pretend_to_be_another_profiler}};
+    const char *this_run = getenv(IL_SHEET_VARIABLE) ? "2:" : "1:";
     for (int i = 1; i < argc; i++) {
+        const char *word = argv[i] + (strncmp(argv[i], this_run, 2) == 0 ? 2 : 0);
         for (size_t j = 0; j < sizeof acts / sizeof *acts; j++) {
-            if (strcmp(argv[i], acts[j].word) == 0)
+            if (strcmp(word, acts[j].word) == 0)
                 acts[j].act();
         }
     }

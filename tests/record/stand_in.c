@@ -7,8 +7,10 @@
 
 #include <cupti.h>
 
-enum { MEMCPY = 1, LAUNCH, SYNCHRONISE, QUERY, MALLOC, NESTED_LAUNCH };
+enum { MEMCPY = 1, LAUNCH, SYNCHRONISE, QUERY, MALLOC, NESTED_LAUNCH, BEGIN_CAPTURE, END_CAPTURE, IDS };
 enum { STREAM = 7 };
+
+static const char *const names[IDS] = {NULL, "cudaMemcpy_v3020", "cudaLaunchKernel_v7000", "cudaStreamSynchronize_v3020", "cudaEventQuery_v3020", "cudaMalloc_v3020", "cuLaunchKernel", "cuStreamBeginCapture_v2", "cuStreamEndCapture"};
 
 typedef union record {
     CUpti_ActivityKernel9 kernel;
@@ -22,6 +24,9 @@ static CUpti_CallbackFunc callback;
 static CUpti_TimestampCallbackFunc now;
 static CUpti_BuffersCallbackRequestFunc request;
 static CUpti_BuffersCallbackCompleteFunc complete;
+static bool enabled[IDS];
+static bool is_capturing;
+static _Thread_local pretended_kernel launched;
 static bool is_anothers;
 static uint8_t *buffer;
 static size_t capacity;
@@ -48,19 +53,13 @@ CUptiResult cuptiUnsubscribe(CUpti_SubscriberHandle handle) {
 
 CUptiResult cuptiEnableCallback(uint32_t on, CUpti_SubscriberHandle handle,
                                 CUpti_CallbackDomain domain, CUpti_CallbackId id) {
-    return (void)on, (void)handle, (void)domain, (void)id, CUPTI_SUCCESS;
+    enabled[id] = on;
+    return (void)handle, (void)domain, CUPTI_SUCCESS;
 }
 
 CUptiResult cuptiGetCallbackName(CUpti_CallbackDomain domain, uint32_t id, const char **name) {
-    static const char *const names[] = {NULL,
-                                        "cudaMemcpy_v3020",
-                                        "cudaLaunchKernel_v7000",
-                                        "cudaStreamSynchronize_v3020",
-                                        "cudaEventQuery_v3020",
-                                        "cudaMalloc_v3020",
-                                        "cuLaunchKernel"};
     (void)domain;
-    *name = id <= NESTED_LAUNCH ? names[id] : NULL;
+    *name = id < IDS ? names[id] : NULL;
     return *name ? CUPTI_SUCCESS : CUPTI_ERROR_INVALID_PARAMETER;
 }
 
@@ -122,6 +121,8 @@ CUptiResult cuptiActivityFlushAll(uint32_t flags) {
 /* ---- What the program calls ---- */
 
 static void add(const record *r) {
+    if (!request)
+        return;
     pthread_mutex_lock(&lock);
     if (used + sizeof *r > capacity)
         hand_over();
@@ -136,10 +137,32 @@ static void report(uint32_t id, CUpti_ApiCallbackSite site, uint32_t correlation
                    const void *parameters, int result) {
     const CUpti_CallbackData data = {.callbackSite = site,
                                      .correlationId = correlation,
+                                     .functionName = names[id],
+                                     .symbolName = launched.name,
                                      .functionParams = parameters,
                                      .functionReturnValue = &result};
-    callback(NULL, id == NESTED_LAUNCH ? CUPTI_CB_DOMAIN_DRIVER_API : CUPTI_CB_DOMAIN_RUNTIME_API,
+    if (enabled[id])
+    callback(NULL, id >= NESTED_LAUNCH ? CUPTI_CB_DOMAIN_DRIVER_API : CUPTI_CB_DOMAIN_RUNTIME_API,
              id, &data);
+}
+
+static void launch(uint32_t correlation, uint64_t start) {
+    const cuLaunchKernel_params parameters = {.gridDimX = 3, .gridDimY = 2, .gridDimZ = 1,
+                                              .kernelParams = (void *[]){&launched.argument}};
+    report(NESTED_LAUNCH, CUPTI_API_ENTER, correlation, &parameters, 0);
+    if (!is_capturing) {
+        profile_launch(launched.nanoseconds);
+        add(&(record){.kernel = {.kind = CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL,
+                                 .start = start,
+                                 .end = start + launched.nanoseconds,
+                                 .streamId = STREAM,
+                                 .correlationId = correlation,
+                                 .name = launched.name,
+                                 .gridX = 3,
+                                 .gridY = 2,
+                                 .gridZ = 1}});
+    }
+    report(NESTED_LAUNCH, CUPTI_API_EXIT, correlation, &parameters, 0);
 }
 
 static int call(uint32_t id, const uint64_t *parameters, int result) {
@@ -147,19 +170,9 @@ static int call(uint32_t id, const uint64_t *parameters, int result) {
         return result;
     const uint32_t correlation = ++correlations;
     report(id, CUPTI_API_ENTER, correlation, parameters, 0);
-    const uint64_t start = now();
+    const uint64_t start = now ? now() : 0;
     if (id == LAUNCH) {
-        report(NESTED_LAUNCH, CUPTI_API_ENTER, correlation, parameters, 0);
-        add(&(record){.kernel = {.kind = CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL,
-                                 .start = start,
-                                 .end = start + 100,
-                                 .streamId = STREAM,
-                                 .correlationId = correlation,
-                                 .name = "_Z5scalePfi",
-                                 .gridX = 3,
-                                 .gridY = 2,
-                                 .gridZ = 1}});
-        report(NESTED_LAUNCH, CUPTI_API_EXIT, correlation, parameters, 0);
+        launch(correlation, start);
     } else if (id == SYNCHRONISE) {
         add(&(record){.sync = {.kind = CUPTI_ACTIVITY_KIND_SYNCHRONIZATION,
                                .correlationId = correlation,
@@ -202,8 +215,18 @@ void pretend_to_allocate(void) {
     call(MALLOC, (const uint64_t[3]){(uintptr_t)&address, 64}, 0);
 }
 
-void pretend_to_launch(void) {
+void pretend_to_run(pretended_kernel kernel) {
+    launched = kernel;
     call(LAUNCH, (const uint64_t[3]){0}, 0);
+}
+
+void pretend_to_launch(void) {
+    pretend_to_run((pretended_kernel){"_Z5scalePfi", 100, DEVICE_POINTER});
+}
+
+void pretend_to_capture(bool begins) {
+    is_capturing = begins;
+    call(begins ? BEGIN_CAPTURE : END_CAPTURE, (const uint64_t[3]){0}, 0);
 }
 
 void pretend_to_synchronise(void) {

@@ -75,8 +75,10 @@ uint64_t complementary(bool fixed) {
 uint64_t sound_kernels(bool unused) {
     (void)unused;
     workload all[KERNELS];
+    /* A replay saves all of the GPU's memory, so those that fill gigabytes get an eighth. */
     for (kernel_name name = 0; name < KERNELS; name++)
-        all[name] = whole_workload(name);
+        all[name] = make_workload(&all_kernels[name],
+                                  all_kernels[name].units / (name < FIRST_MEMORY_KERNEL ? 1 : 8));
     while (next_pass()) {
         for (kernel_name name = 0; name < KERNELS; name++)
             launch_whole(&all[name], NULL);

@@ -2,7 +2,6 @@
 
 #include <math.h>
 
-#include "core/text.h"
 #include "trace/readings.h"
 
 /* Traffic so far beyond its buffers went through pointers that lie in them. */
@@ -13,7 +12,7 @@ static bool is_percentage(il_counter counter) {
 }
 
 /* Percentages are weighted by time, until take_mean. */
-static void add_reading(il_kernel *kernel, const il_readout *readout) {
+static void add_reading(il_kernel_profile *kernel, const il_readout *readout) {
     il_readout *sum = &kernel->readout;
     if (kernel->readings++ == 0)
         *sum = (il_readout){0};
@@ -26,13 +25,13 @@ static void add_reading(il_kernel *kernel, const il_readout *readout) {
     memcpy(sum->launcher, readout->launcher, sizeof sum->launcher);
 }
 
-static void take_mean(il_kernel *kernel) {
+static void take_mean(il_kernel_profile *kernel) {
     const double nanoseconds = IL_COUNT(kernel, NANOSECONDS);
     for (il_counter c = 0; c < IL_COUNTER_IDS; c++)
         kernel->readout.counters[c] /= is_percentage(c) ? nanoseconds : (double)kernel->readings;
 }
 
-static void study(il_kernel *kernel, const il_gpu_facts *gpu) {
+static void study(il_kernel_profile *kernel, const il_gpu_facts *gpu) {
     if (kernel->readings > 0)
         take_mean(kernel);
     kernel->is_vendors = il_is_vendors(kernel->name, kernel->readout.launcher);
@@ -45,14 +44,14 @@ static void study(il_kernel *kernel, const il_gpu_facts *gpu) {
 }
 
 il_kernels il_kernels_of(const il_trace *trace) {
-    il_kernel_groups groups = il_group_kernels(trace);
+    il_kernel_groups groups = il_group_kernels(trace, -INFINITY, INFINITY);
     il_kernels kernels = {.of_op = groups.of_op, .seconds = groups.seconds};
     il_id *order = il_groups_by_time(&groups);
     il_id *ranks = IL_NEW(il_id, groups.all.count);
     for (il_id rank = 0; rank < groups.all.count; rank++) {
         const il_kernel_group *group = &groups.all.items[order[rank]];
         ranks[order[rank]] = rank;
-        IL_PUSH(kernels.all, (il_kernel){.name = il_name(trace, group->name),
+        IL_PUSH(kernels.all, (il_kernel_profile){.name = il_name(trace, group->name),
                                          .shape = il_shape_at(trace, group->shape),
                                          .launches = group->launches,
                                          .seconds = group->seconds,
@@ -65,7 +64,7 @@ il_kernels il_kernels_of(const il_trace *trace) {
         if (group < kernels.all.count)
             add_reading(&kernels.all.items[ranks[group]], &reading->readout);
     }
-    IL_EACH(il_kernel, kernel, kernels.all) {
+    IL_EACH(il_kernel_profile, kernel, kernels.all) {
         study(kernel, &trace->gpu);
         kernels.counted += kernel->readings > 0;
     }
@@ -82,7 +81,7 @@ void il_kernels_free(il_kernels *kernels) {
     *kernels = (il_kernels){0};
 }
 
-bool il_has_counters(const il_kernel *kernel, uint64_t needs) {
+bool il_has_counters(const il_kernel_profile *kernel, uint64_t needs) {
     for (il_counter counter = 0; counter < IL_COUNTER_IDS; counter++) {
         if (needs >> counter & 1 && isnan(kernel->readout.counters[counter]))
             return false;
@@ -90,19 +89,7 @@ bool il_has_counters(const il_kernel *kernel, uint64_t needs) {
     return true;
 }
 
-double il_footprint_bytes(const il_kernel *kernel) {
+double il_footprint_bytes(const il_kernel_profile *kernel) {
     const double bytes = (double)kernel->readout.buffer_bytes;
     return bytes > 0 && IL_COUNT(kernel, DRAM_BYTES) <= FAR_BEYOND * bytes ? bytes : INFINITY;
-}
-
-il_words il_label_of(const il_kernel *kernel) {
-    const char *arguments = kernel->name + strcspn(kernel->name, "<(");
-    if (!il_starts_with(arguments, "<&"))
-        return il_short_name(kernel->name);
-    const char *function = arguments + strspn(arguments, "<&(");
-    if (il_starts_with(function, "_INTERNAL_") && strstr(function, "::"))
-        function = strstr(function, "::") + 2;
-    il_words label = il_short_name(function);
-    label.text[strcspn(label.text, ",>")] = '\0';
-    return *label.text ? label : il_short_name(kernel->name);
 }

@@ -14,7 +14,7 @@
 #include "advise/kernels/roofline.h"
 #include "trace/kernels.h"
 
-struct il_kernel {
+struct il_kernel_profile {
     const char *name;
     const il_kernel_shape *shape; /* or NULL */
     size_t launches;
@@ -31,7 +31,7 @@ struct il_kernel {
 };
 
 typedef struct il_kernels {
-    IL_LIST_OF(il_kernel) all; /* those with the most time first */
+    IL_LIST_OF(il_kernel_profile) all; /* those with the most time first */
     il_id *of_op;              /* IL_NONE for what is no kernel */
     double seconds;
     size_t counted;
@@ -48,13 +48,14 @@ void il_kernels_free(il_kernels *kernels);
 #define IL_NEEDS(id) (UINT64_C(1) << IL_COUNTER_##id)
 _Static_assert(IL_COUNTER_IDS <= 64, "a set needs more bits");
 
-bool il_has_counters(const il_kernel *kernel, uint64_t needs);
+bool il_has_counters(const il_kernel_profile *kernel, uint64_t needs);
 
 /* The most that it can have touched, from its arguments; infinite if they do not say. */
-double il_footprint_bytes(const il_kernel *kernel);
+double il_footprint_bytes(const il_kernel_profile *kernel);
 
-/* Its short name; for a template of a function, as Interlace's entries are, that function's. */
-il_words il_label_of(const il_kernel *kernel);
+static inline il_words il_label_of(const il_kernel_profile *kernel) {
+    return il_kernel_label(kernel->name);
+}
 
 /* ---- vendors.c ---- */
 

@@ -68,12 +68,12 @@ il_unit il_bottleneck_of(const il_load *load) {
 
 /* ---- From counters ---- */
 
-bool il_knows_limits(const il_kernel *kernel) {
+bool il_knows_limits(const il_kernel_profile *kernel) {
     return il_has_counters(kernel, IL_NEEDS(ISSUE_BUSY) | IL_NEEDS(L1_BUSY) | IL_NEEDS(L2_BUSY) |
                                        IL_NEEDS(DRAM_BUSY));
 }
 
-static void find_parallelism(const il_kernel *k, il_load *load) {
+static void find_parallelism(const il_kernel_profile *k, il_load *load) {
     const il_occupancy *o = &k->occupancy;
     const double rounds = ceil(o->waves);
     load->spread = o->blocks > 0 ? il_fmin(o->waves * (double)o->blocks, 1) : 1;
@@ -86,7 +86,7 @@ static void find_parallelism(const il_kernel *k, il_load *load) {
     }
 }
 
-static double busiest_arithmetic(const il_kernel *k) {
+static double busiest_arithmetic(const il_kernel_profile *k) {
     const double pipes[] = {IL_COUNT(k, FMA_BUSY),    IL_COUNT(k, FMA_HEAVY_BUSY),
                             IL_COUNT(k, ALU_BUSY),    IL_COUNT(k, FP64_BUSY),
                             IL_COUNT(k, TENSOR_BUSY), IL_COUNT(k, SPECIAL_BUSY)};
@@ -96,7 +96,7 @@ static double busiest_arithmetic(const il_kernel *k) {
     return most;
 }
 
-static void find_demands(const il_kernel *k, double seconds, il_load *load) {
+static void find_demands(const il_kernel_profile *k, double seconds, il_load *load) {
     const double starts = il_blocks_of(k->shape) * BLOCK_START_CYCLES / IL_COUNT(k, CYCLES);
     const double percents[IL_UNITS] = {
         IL_COUNT(k, ISSUE_BUSY), busiest_arithmetic(k),  IL_COUNT(k, LSU_BUSY), IL_COUNT(k, L1_BUSY),
@@ -116,7 +116,7 @@ static void find_demands(const il_kernel *k, double seconds, il_load *load) {
 
 /* Waiting is the time that the demands leave unexplained, and is divided as the warps' stalls were.
  * Those at barriers and in the queues for arithmetic follow from the others, so they do not count. */
-static void find_waits(const il_kernel *k, double seconds, il_load *load) {
+static void find_waits(const il_kernel_profile *k, double seconds, il_load *load) {
     const double busy = il_fmin(busy_seconds(load) / seconds, 1);
     const double waiting = seconds * sqrt(sqrt(1 - busy * busy * busy * busy));
     const double stalls = IL_KNOWN(k, WARP_CYCLES) - IL_KNOWN(k, AWAITING_BARRIER) -
@@ -133,7 +133,7 @@ static void find_waits(const il_kernel *k, double seconds, il_load *load) {
     load->waits[IL_WAIT_OTHER] = waiting * (all - global - shared) / all;
 }
 
-il_load il_load_of(const il_kernel *kernel) {
+il_load il_load_of(const il_kernel_profile *kernel) {
     il_load load = {0};
     find_parallelism(kernel, &load);
     if (kernel->readings == 0) {
@@ -167,7 +167,7 @@ void il_lower_wavefronts(il_load *load, double wavefronts) {
 }
 
 /* What the DRAM moved beyond the kernel's footprint had been evicted, and falls with the traffic. */
-void il_lower_traffic(il_load *load, const il_kernel *kernel, double read, double written) {
+void il_lower_traffic(il_load *load, const il_kernel_profile *kernel, double read, double written) {
     const double before = load->l2_read_bytes + load->l2_written_bytes;
     lower(&load->l2_read_bytes, read);
     lower(&load->l2_written_bytes, written);

@@ -7,7 +7,7 @@
 
 #include "advise/term.h"
 
-typedef struct il_kernel il_kernel;
+typedef struct il_kernel_profile il_kernel_profile;
 
 typedef enum il_unit {
     /* Of each multiprocessor */
@@ -44,10 +44,10 @@ typedef struct il_load {
 } il_load;
 
 /* Without counters, all its time is waiting. */
-il_load il_load_of(const il_kernel *kernel);
+il_load il_load_of(const il_kernel_profile *kernel);
 
 /* Whether every main unit's demand is known. */
-bool il_knows_limits(const il_kernel *kernel);
+bool il_knows_limits(const il_kernel_profile *kernel);
 
 double il_seconds_of(const il_load *load);
 
@@ -65,7 +65,7 @@ void il_remove_instructions(il_load *load, double all, double load_store);
 void il_lower_wavefronts(il_load *load, double wavefronts);
 
 /* Between L1 and L2. The DRAM's traffic follows. */
-void il_lower_traffic(il_load *load, const il_kernel *kernel, double read, double written);
+void il_lower_traffic(il_load *load, const il_kernel_profile *kernel, double read, double written);
 
 void il_raise_parallelism(il_load *load, double spread, double warps);
 

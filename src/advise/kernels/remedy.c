@@ -16,16 +16,16 @@ typedef struct change {
     double saved;
 } change;
 
-double il_local_wavefronts(const il_kernel *k) {
+double il_local_wavefronts(const il_kernel_profile *k) {
     const double sectors = IL_KNOWN(k, LOCAL_LOADED_SECTORS) + IL_KNOWN(k, LOCAL_STORED_SECTORS);
     return sectors * IL_SECTOR_BYTES / IL_WAVEFRONT_BYTES;
 }
 
-double il_global_wavefronts(const il_kernel *k) {
+double il_global_wavefronts(const il_kernel_profile *k) {
     return il_fmax(IL_KNOWN(k, L1_WAVEFRONTS) - IL_KNOWN(k, SHARED_WAVEFRONTS) - il_local_wavefronts(k), 0);
 }
 
-double il_local_read_bytes(const il_kernel *k) {
+double il_local_read_bytes(const il_kernel_profile *k) {
     return IL_KNOWN(k, LOCAL_MISSED_SECTORS) * IL_SECTOR_BYTES;
 }
 
@@ -37,7 +37,7 @@ void il_shorten_task(il_edit *edit, il_host_step *step, il_gpu_task *task, doubl
     edit->marked++;
 }
 
-static bool is_open_to(const il_kernel *kernel, const il_strategy *strategy) {
+static bool is_open_to(const il_kernel_profile *kernel, const il_strategy *strategy) {
     return !kernel->is_vendors && !kernel->waits_on_others && !kernel->roofline.is_at_roof &&
            !(kernel->is_scheduled && strategy->fills_gpu) &&
            kernel->seconds >= LEAST_KERNEL_SECONDS * (double)kernel->launches &&
@@ -45,7 +45,7 @@ static bool is_open_to(const il_kernel *kernel, const il_strategy *strategy) {
 }
 
 /* Where the next limit is unknown, it is taken to lie halfway, as ratios go. */
-static double speedup_from(const il_kernel *kernel, const il_load *before, const il_load *after) {
+static double speedup_from(const il_kernel_profile *kernel, const il_load *before, const il_load *after) {
     const double speedup = il_seconds_of(before) / il_seconds_of(after);
     if (!il_knows_limits(kernel))
         return il_fmin(sqrt(speedup), MOST_GUESSED_SPEEDUP);
@@ -81,7 +81,7 @@ static void explain(il_edit *edit, il_remedy *remedy, const change *changes) {
     }
     if (changed == 0)
         return;
-    const il_kernel *kernel = &edit->kernels->all.items[most];
+    const il_kernel_profile *kernel = &edit->kernels->all.items[most];
     il_load load = kernel->load;
     il_words found = {""};
     remedy(kernel, &load, &found);
@@ -104,7 +104,7 @@ void il_apply_remedy(il_edit *edit, il_remedy *remedy) {
     change *changes = IL_NEW(change, edit->kernels->all.count);
     bool any = false;
     for (size_t i = 0; i < edit->kernels->all.count; i++) {
-        const il_kernel *kernel = &edit->kernels->all.items[i];
+        const il_kernel_profile *kernel = &edit->kernels->all.items[i];
         il_load load = edit->loads[i];
         if (!is_open_to(kernel, edit->strategy) || !remedy(kernel, &load, &(il_words){""}))
             continue;

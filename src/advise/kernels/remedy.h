@@ -9,16 +9,16 @@
 
 /* Finds the fault in a kernel, changes the load as its remedy would, and says what it found, in
  * words that follow the kernel's name. False if the kernel does not have it. */
-typedef bool il_remedy(const il_kernel *kernel, il_load *load, il_words *found);
+typedef bool il_remedy(const il_kernel_profile *kernel, il_load *load, il_words *found);
 
 /* To each kernel that its user can change, that is below its roof, and that has the counters which
  * the strategy needs. */
 void il_apply_remedy(il_edit *edit, il_remedy *remedy);
 
 /* Parts of a kernel's traffic. A counter that is missing counts as nothing. */
-double il_local_wavefronts(const il_kernel *kernel);
-double il_global_wavefronts(const il_kernel *kernel);
-double il_local_read_bytes(const il_kernel *kernel); /* from L2 */
+double il_local_wavefronts(const il_kernel_profile *kernel);
+double il_global_wavefronts(const il_kernel_profile *kernel);
+double il_local_read_bytes(const il_kernel_profile *kernel); /* from L2 */
 
 /* Makes a task take that part of its time, but for what every launch takes. */
 void il_shorten_task(il_edit *edit, il_host_step *step, il_gpu_task *task, double factor);

@@ -21,7 +21,7 @@ static double share_of(const arithmetic *kind) {
 }
 
 /* Their peak depends on the type, so it is taken from how busy they were. */
-static arithmetic of_tensor_cores(const il_kernel *k) {
+static arithmetic of_tensor_cores(const il_kernel_profile *k) {
     double operations = 0;
     for (il_counter type = IL_COUNTER_TENSOR_FP64; type <= IL_COUNTER_TENSOR_INT8; type++)
         operations += isnan(k->readout.counters[type]) ? 0 : k->readout.counters[type];
@@ -29,7 +29,7 @@ static arithmetic of_tensor_cores(const il_kernel *k) {
     return (arithmetic){"tensor", operations, busy > 0 ? operations / busy : 0};
 }
 
-static arithmetic main_arithmetic(const il_kernel *k) {
+static arithmetic main_arithmetic(const il_kernel_profile *k) {
     const arithmetic floats[] = {
         {"fp32", IL_COUNT(k, FP32_OPERATIONS) + IL_COUNT(k, FP32_FUSED), 2 * IL_COUNT(k, FP32_PEAK)},
         {"fp64", IL_COUNT(k, FP64_OPERATIONS) + IL_COUNT(k, FP64_FUSED), 2 * IL_COUNT(k, FP64_PEAK)},
@@ -44,7 +44,7 @@ static arithmetic main_arithmetic(const il_kernel *k) {
     return share_of(&main) < FEW_FLOATS * share_of(&integers) ? integers : main;
 }
 
-il_roofline il_roofline_of(const il_kernel *k) {
+il_roofline il_roofline_of(const il_kernel_profile *k) {
     const arithmetic main = main_arithmetic(k);
     const double seconds = 1e-9 * IL_COUNT(k, NANOSECONDS);
     const double bytes = IL_COUNT(k, DRAM_BYTES);

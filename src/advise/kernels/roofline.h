@@ -16,6 +16,6 @@ typedef struct il_roofline {
     bool is_at_roof; /* with work that it needs */
 } il_roofline;
 
-il_roofline il_roofline_of(const il_kernel *kernel);
+il_roofline il_roofline_of(const il_kernel_profile *kernel);
 
 #endif

@@ -164,7 +164,7 @@ void il_print_comparison(FILE *file, const il_advice *before, const il_advice *a
     if (c.kernels.count > 0)
         fputs("\nKernels whose summed time changed most:\n", file);
     IL_EACH(const kernel_change, k, c.kernels)
-        print_change(file, il_cut(il_short_name(k->name).text, 44).text, k->seconds[0],
+        print_change(file, il_cut(il_kernel_label(k->name).text, 44).text, k->seconds[0],
                      k->seconds[1]);
     free(c.kernels.items);
 }

@@ -9,7 +9,7 @@ static const double WORTH_A_ROW = 0.05;
 /* Of the multiprocessors. */
 static const double MOSTLY_IDLE = 0.6;
 
-static il_term limit_of(const il_kernel *kernel) {
+static il_term limit_of(const il_kernel_profile *kernel) {
     if (kernel->load.spread < MOSTLY_IDLE)
         return (il_term){"idle_multiprocessors", "idle multiprocessors"};
     return il_bottlenecks[il_bottleneck_of(&kernel->load)];
@@ -25,7 +25,7 @@ static bool is_finding(const il_advice *advice, const il_strategy *strategy) {
 
 /* Why it gets no advice, or what it gets. */
 static il_sentence remark_on(const il_advice *advice, size_t index) {
-    const il_kernel *kernel = &advice->kernels.all.items[index];
+    const il_kernel_profile *kernel = &advice->kernels.all.items[index];
     const il_prospect *prospect = &advice->prospects[index];
     il_sentence remark = {""};
     if (kernel->roofline.is_at_roof)
@@ -33,8 +33,8 @@ static il_sentence remark_on(const il_advice *advice, size_t index) {
     else if (kernel->is_vendors)
         IL_APPEND(remark.text, "a library's");
     else if (prospect->strategy)
-        IL_APPEND(remark.text, "%.1f times faster without %s%s", prospect->speedup,
-                  prospect->strategy->id,
+        IL_APPEND(remark.text, "%s: %s%.1f times faster once fixed%s", prospect->strategy->id,
+                  il_knows_limits(kernel) ? "" : "perhaps ", prospect->speedup,
                   is_finding(advice, prospect->strategy) ? ""
                                                          : ", but the run would hardly be shorter");
     return remark;
@@ -53,7 +53,7 @@ static il_text rate_text(double rate, const char *unit) {
 }
 
 static void print_row(FILE *file, const il_advice *advice, size_t index) {
-    const il_kernel *kernel = &advice->kernels.all.items[index];
+    const il_kernel_profile *kernel = &advice->kernels.all.items[index];
     const il_roofline *place = &kernel->roofline;
     fprintf(file, "%-*s %9s", NAME_COLUMNS, il_cut(il_label_of(kernel).text, NAME_COLUMNS).text,
             il_seconds_text(kernel->seconds).text);
@@ -74,7 +74,7 @@ void il_print_kernels(FILE *file, const il_advice *advice, bool in_full) {
     const il_kernels *kernels = &advice->kernels;
     size_t rows = 0;
     for (size_t i = 0; i < kernels->all.count && rows < (in_full ? MOST_ROWS : BRIEF_ROWS); i++) {
-        const il_kernel *kernel = &kernels->all.items[i];
+        const il_kernel_profile *kernel = &kernels->all.items[i];
         if (kernel->readings == 0 || (!in_full && kernel->seconds < WORTH_A_ROW * kernels->seconds))
             continue;
         if (rows++ == 0)
@@ -88,7 +88,7 @@ void il_print_kernels(FILE *file, const il_advice *advice, bool in_full) {
 
 /* ---- JSON ---- */
 
-static void write_occupancy(il_json *json, const il_kernel *kernel) {
+static void write_occupancy(il_json *json, const il_kernel_profile *kernel) {
     const il_occupancy *o = &kernel->occupancy;
     il_json_begin_object(json, "occupancy");
     il_json_count(json, "block_threads", o->threads);
@@ -115,7 +115,7 @@ static void write_roofline(il_json *json, const il_roofline *place) {
 }
 
 static void write_kernel(il_json *json, const il_advice *advice, size_t index) {
-    const il_kernel *kernel = &advice->kernels.all.items[index];
+    const il_kernel_profile *kernel = &advice->kernels.all.items[index];
     const il_prospect *prospect = &advice->prospects[index];
     il_json_begin_object(json, NULL);
     il_json_string(json, "name", kernel->name);

@@ -1,4 +1,4 @@
-/* The HTML report: page.html, with its style, its script, and the advice and both timelines as
+/* The HTML report: page.html, with its style, its scripts, and the advice and both timelines as
  * JSON.
  *
  * A row of a timeline is one string: for each bar, in the order of their starts, the nanoseconds
@@ -11,6 +11,7 @@
 extern const unsigned char il_page_html[];
 extern const unsigned char il_page_css[];
 extern const unsigned char il_page_js[];
+extern const unsigned char il_roofline_js[];
 
 /* The kinds of operation come first. */
 enum { CALL = IL_GPU_OP_KINDS, WAIT, RANGE, HOST_WORK, KINDS };
@@ -214,5 +215,5 @@ void il_write_page(FILE *file, const il_advice *advice, const char *title) {
     fprintf(file, "%s<style>\n%s</style>\n<script type=\"application/json\" id=\"data\">",
             il_page_html, il_page_css);
     write_data(file, advice, title);
-    fprintf(file, "</script>\n<script>\n%s</script>\n", il_page_js);
+    fprintf(file, "</script>\n<script>\n%s%s</script>\n", il_page_js, il_roofline_js);
 }

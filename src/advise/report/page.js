@@ -235,7 +235,7 @@ function explain(finding, parent) {
     ["Where", finding.places.map((place) => place.text).join("\n")],
     ["Assumes", finding.assumption],
     ["Fix", finding.fix],
-    data.pytorch ? ["PyTorch", finding.code.pytorch, "code"] : ["CUDA", finding.code.cuda, "code"],
+    data.pytorch && finding.code.pytorch ? ["PyTorch", finding.code.pytorch, "code"] : ["CUDA", finding.code.cuda, "code"],
     ["Interlace", finding.code.interlace, "code"],
   ];
   for (const [term, text, style = ""] of entries.filter((entry) => entry[1])) {
@@ -261,6 +261,7 @@ data.findings.forEach((finding, index) => {
   const ofRun = percent(finding.gain_us / summary.recorded_us);
   add(button, "span", `saves ${duration(finding.gain_us * 1e3)}, ${ofRun} of the run`);
   add(button, "span", `${percent(finding.steady_gain_us / summary.steady_us || 0)} of the steady state`);
+  if (finding.less_certain) add(button, "span", "less certain");
   add(button, "i").style.width = percent(finding.gain_us / data.findings[0].gain_us);
   button.onclick = () => choose(index);
 });

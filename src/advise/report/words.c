@@ -55,7 +55,7 @@ static void mention_slow_calls(il_sentences *all, const il_advice *advice) {
 }
 
 static bool is_off_for_all(const il_kernels *kernels, const il_strategy *strategy) {
-    IL_EACH(const il_kernel, kernel, kernels->all) {
+    IL_EACH(const il_kernel_profile, kernel, kernels->all) {
         if (kernel->readings > 0 && il_has_counters(kernel, strategy->needs))
             return false;
     }

@@ -32,7 +32,7 @@ static il_id kernel_of(const il_edit *edit, const il_host_step *step) {
     return il_task_count(step) == 1 ? edit->kernels->of_op[task_of(edit, step)->op] : IL_NONE;
 }
 
-static bool can_share(const il_kernel *k) {
+static bool can_share(const il_kernel_profile *k) {
     return !k->is_vendors && !k->is_scheduled && !k->waits_on_others && il_knows_limits(k) &&
            k->readout.buffers[0] != 0;
 }
@@ -75,7 +75,7 @@ static double seconds_together(const il_edit *edit, const run *a, const run *b) 
 }
 
 static bool pair_up(il_edit *edit, const run pair[2], tally *t) {
-    const il_kernel *kernels = edit->kernels->all.items;
+    const il_kernel_profile *kernels = edit->kernels->all.items;
     const double apart = pair[0].seconds + pair[1].seconds;
     const double together = seconds_together(edit, &pair[0], &pair[1]);
     if (!(apart >= LEAST_SPEEDUP * together) ||

@@ -14,7 +14,7 @@ static const double SAVED_INSTRUCTIONS = 1.5;
 /* Of the latency of a read, most of which would have hit in L1. */
 static const double TILE_LATENCY = 0.5;
 
-static bool tile(const il_kernel *k, il_load *load, il_words *found) {
+static bool tile(const il_kernel_profile *k, il_load *load, il_words *found) {
     const double loaded = IL_COUNT(k, LOADED_BYTES);
     const double footprint = il_footprint_bytes(k);
     /* It cannot have read more distinct bytes than it fetched, or than its buffers hold. */

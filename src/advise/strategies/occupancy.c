@@ -9,7 +9,7 @@ static const double LEAST_GUESSED_RISE = 3;
 /* Of the warps that fit, so many run on average while blocks come and go. */
 static const double ACHIEVED = 0.9;
 
-static void describe(const il_kernel *k, bool starts_slowly, il_words *found) {
+static void describe(const il_kernel_profile *k, bool starts_slowly, il_words *found) {
     const il_occupancy *o = &k->occupancy;
     IL_APPEND(found->text, "has blocks of %zu thread%s, ", o->threads, il_plural(o->threads));
     if (il_lanes_of(o) < 0.8)
@@ -26,7 +26,7 @@ static void describe(const il_kernel *k, bool starts_slowly, il_words *found) {
               o->best_warps);
 }
 
-static bool resize_blocks(const il_kernel *k, il_load *load, il_words *found) {
+static bool resize_blocks(const il_kernel_profile *k, il_load *load, il_words *found) {
     const il_occupancy *o = &k->occupancy;
     /* With less than a wave it is the grid that leaves room. */
     if (o->waves < 1 || o->best_threads == o->threads)

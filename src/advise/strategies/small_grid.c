@@ -15,13 +15,13 @@ static const double ACHIEVED = 0.9;
 static const double LEAST_WARP_INSTRUCTIONS = 50;
 
 /* Into how many warps the work of one can be split. */
-static double divisibility_of(const il_kernel *k) {
+static double divisibility_of(const il_kernel_profile *k) {
     const double warps = il_blocks_of(k->shape) * (double)il_div_up(k->occupancy.threads, IL_WARP);
     const double instructions = IL_COUNT(k, INSTRUCTIONS);
     return instructions > 0 ? il_fmax(instructions / warps / LEAST_WARP_INSTRUCTIONS, 1) : INFINITY;
 }
 
-static void describe(const il_kernel *k, il_words *found) {
+static void describe(const il_kernel_profile *k, il_words *found) {
     const il_occupancy *o = &k->occupancy;
     const size_t room = o->blocks * o->processors;
     const size_t blocks = (size_t)il_blocks_of(k->shape);
@@ -32,7 +32,7 @@ static void describe(const il_kernel *k, il_words *found) {
                   100 * (double)(blocks % room) / (double)room);
 }
 
-static bool spread_out(const il_kernel *k, il_load *load, il_words *found) {
+static bool spread_out(const il_kernel_profile *k, il_load *load, il_words *found) {
     const il_occupancy *o = &k->occupancy;
     if (o->blocks == 0 ||
         o->waves / ceil(o->waves) > (il_knows_limits(k) ? MOST_FILLED : MOST_FILLED_IN_A_GUESS))

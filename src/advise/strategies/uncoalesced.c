@@ -14,7 +14,7 @@ static double needed_bytes(double requests, double sectors, double bytes) {
                : il_fclamp(bytes, requests * IL_SECTOR_BYTES, sectors * IL_SECTOR_BYTES);
 }
 
-static bool coalesce(const il_kernel *k, il_load *load, il_words *found) {
+static bool coalesce(const il_kernel_profile *k, il_load *load, il_words *found) {
     const double read = needed_bytes(IL_COUNT(k, LOADS), IL_COUNT(k, LOADED_SECTORS), IL_COUNT(k, LOADED_BYTES));
     const double written = needed_bytes(IL_COUNT(k, STORES), IL_COUNT(k, STORED_SECTORS), IL_COUNT(k, STORED_BYTES));
     const double wasted_read = IL_COUNT(k, LOADED_SECTORS) * IL_SECTOR_BYTES - read;
@@ -51,7 +51,7 @@ const il_strategy il_uncoalesced_strategy = {
     .assumption = "The order of the accesses, or of the data, can be changed.",
     .fix = "Let consecutive threads touch consecutive words: take the fastest index from "
            "threadIdx.x, keep a struct of arrays, or turn the data through a shared tile.",
-    .in_cuda = "x = blockIdx.x * blockDim.x + threadIdx.x;  a[y * width + x]   // not a[x * height + y]",
+    .in_cuda = "a[y * width + x]   // with x from threadIdx.x; not a[x * height + y]",
     .in_pytorch = "",
     .in_interlace = "",
     .needs = IL_NEEDS(LOADS) | IL_NEEDS(STORES) | IL_NEEDS(LOADED_BYTES) | IL_NEEDS(STORED_BYTES) |

@@ -44,6 +44,7 @@ static int read_arguments(il_arguments *line, request *r) {
         return il_refuse_usage(line->command,
                                "--counters is for a command; those in a trace are always used");
     r->recording.command = has_dashes ? line->all + line->next : NULL;
+    r->recording.window = &r->window;
     r->subject = has_dashes ? line->all[line->next] : *IL_AT(r->paths, 0);
     IL_EACH(const char *const, path, r->paths) {
         if (r->html_path && il_is_same_file(*path, r->html_path))

@@ -5,7 +5,7 @@
 /* Of the time of all kernels. */
 static const double LEAST_SHARE = 0.005;
 
-/* A grid of no more may be on the GPU all at once, as a resident kernel's has to be. */
+/* For each multiprocessor. A resident kernel's grid has to be on the GPU all at once. */
 static const double MOST_RESIDENT_BLOCKS = 32;
 
 /* A kernel that outlasts so many kernels or copies, all queued after it began, may wait for them. */
@@ -31,7 +31,8 @@ static const il_gpu_stream *stream_of(const il_trace *trace, const il_gpu_op *op
 }
 
 static bool seems_resident(const il_trace *trace, const il_gpu_op *op) {
-    if (il_blocks_of(il_shape_of(trace, op)) > MOST_RESIDENT_BLOCKS * trace->gpu.processors)
+    const double room = MOST_RESIDENT_BLOCKS * trace->gpu.processors;
+    if (room > 0 && il_blocks_of(il_shape_of(trace, op)) > room)
         return false;
     const size_t following = (size_t)(trace->ops.items + trace->ops.count - op) - 1;
     size_t outlasted = 0;
@@ -144,15 +145,15 @@ static void add_lines(il_choice *choice, il_sheet *sheet, const il_trace *trace,
     }
 }
 
-il_choice il_choose_launches(const il_trace *trace, il_sheet *sheet) {
+il_choice il_choose_launches(const il_trace *trace, double from, double to, il_sheet *sheet) {
     il_choice choice = {0};
-    il_kernel_groups groups = il_group_kernels(trace);
+    il_kernel_groups groups = il_group_kernels(trace, from, to);
     il_id *order = il_groups_by_time(&groups);
     candidates *all = find_candidates(trace, &groups);
     for (; choice.count < il_min(groups.all.count, IL_MOST_CHOSEN); choice.count++) {
         const il_kernel_group *group = &groups.all.items[order[choice.count]];
         candidates *c = &all[order[choice.count]];
-        if (group->seconds < LEAST_SHARE * groups.seconds)
+        if (group->seconds <= LEAST_SHARE * groups.seconds)
             break;
         const bool is_safe = c->launches.count > 0 && c->omission != IL_OMISSION_RESIDENT;
         choice.kernels[choice.count] = (il_chosen_kernel){

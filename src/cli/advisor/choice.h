@@ -34,7 +34,7 @@ typedef struct il_choice {
     il_id ops[IL_SHEET_LINES];                /* by line */
 } il_choice;
 
-/* Fills in a sheet of zeros. */
-il_choice il_choose_launches(const il_trace *trace, il_sheet *sheet);
+/* Of the kernels that were launched in that time. Fills in a sheet of zeros. */
+il_choice il_choose_launches(const il_trace *trace, double from, double to, il_sheet *sheet);
 
 #endif

@@ -150,7 +150,7 @@ static void mention_omitted(const counting *c, il_omission omission) {
     char names[300] = "";
     il_table listed = {0};
     for (size_t i = 0; i < c->choice.count; i++) {
-        const il_words name = il_short_name(il_name(c->trace, c->choice.kernels[i].name));
+        const il_words name = il_kernel_label(il_name(c->trace, c->choice.kernels[i].name));
         if (c->choice.kernels[i].omission == omission &&
             il_table_is_new(&listed, name.text, strlen(name.text)) &&
             listed.keys.count <= NAMED_KERNELS)
@@ -182,7 +182,13 @@ void il_read_counters(const il_recording *recording, const char *directory, il_t
     counting *c = IL_NEW(counting, 1);
     c->trace = trace;
     trace->asked_for_counters = true;
-    c->choice = il_choose_launches(trace, &c->sheet);
+    double from;
+    double to;
+    if (!recording->window || il_find_window(recording->window, trace, &from, &to) != IL_OK) {
+        from = 0;
+        to = trace->seconds;
+    }
+    c->choice = il_choose_launches(trace, from, to, &c->sheet);
     c->lines = c->sheet.count;
     bool is_explained = false;
     if (c->lines > 0) {

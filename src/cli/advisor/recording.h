@@ -5,13 +5,14 @@
 #include <limits.h>
 #include <sys/types.h>
 
-#include "trace/trace.h"
+#include "cli/advisor/window.h"
 
 typedef struct il_recording {
     char *const *command; /* ends with NULL */
     const char *pattern;  /* of the file to save it in, or NULL */
     bool output_to_stderr;
     bool reads_counters; /* in a second run */
+    const il_window *window; /* for whose kernels it does; NULL for all */
 
     off_t input_offset; /* of standard input at the start; -1 if it is no file */
     char path[PATH_MAX];

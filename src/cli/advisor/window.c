@@ -41,14 +41,21 @@ int il_check_window(const il_command *command, il_window *window) {
         window->times);
 }
 
-il_status il_apply_window(const il_window *window, il_trace *trace) {
-    double from = window->from;
-    double to = il_fmin(window->to, trace->seconds);
+il_status il_find_window(const il_window *window, const il_trace *trace, double *from, double *to) {
+    *from = window->from;
+    *to = il_fmin(window->to, trace->seconds);
     if (window->range)
-        IL_TRY(il_trace_find_range(trace, window->range, &from, &to));
-    else if (window->times && from >= to)
+        return il_trace_find_range(trace, window->range, from, to);
+    if (window->times && *from >= *to)
         return IL_FAIL(IL_ERR_ARGUMENT, "the window begins at %s, but the trace lasts %s",
-                       il_seconds_text(from).text, il_seconds_text(trace->seconds).text);
+                       il_seconds_text(*from).text, il_seconds_text(trace->seconds).text);
+    return IL_OK;
+}
+
+il_status il_apply_window(const il_window *window, il_trace *trace) {
+    double from;
+    double to;
+    IL_TRY(il_find_window(window, trace, &from, &to));
     if (window->range || window->times)
         il_trace_crop(trace, from, to);
     return IL_OK;

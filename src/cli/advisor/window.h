@@ -22,6 +22,7 @@ bool il_take_window(il_arguments *line, il_window *window);
 /* Reads the times. Returns an exit status. */
 int il_check_window(const il_command *command, il_window *window);
 
+il_status il_find_window(const il_window *window, const il_trace *trace, double *from, double *to);
 il_status il_apply_window(const il_window *window, il_trace *trace);
 
 #endif

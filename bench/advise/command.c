@@ -1,0 +1,95 @@
+#include "command.h"
+
+#include <limits.h>
+#include <spawn.h>
+#include <string.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+typedef struct path {
+    char text[PATH_MAX];
+} path;
+
+static path beside_this(const char *name) {
+    path own = {""};
+    path result;
+    if (!realpath("/proc/self/exe", own.text))
+        DIE("cannot find this program");
+    snprintf(result.text, sizeof result.text, "%.*s/%s", (int)(strrchr(own.text, '/') - own.text),
+             own.text, name);
+    return result;
+}
+
+/* Until the next call. */
+static const char *output_of(const char *const *words) {
+    static char output[1 << 18];
+    FILE *file = tmpfile();
+    posix_spawn_file_actions_t actions;
+    pid_t child;
+    int status = -1;
+    posix_spawn_file_actions_init(&actions);
+    if (!file || posix_spawn_file_actions_adddup2(&actions, fileno(file), STDOUT_FILENO) != 0 ||
+        posix_spawn(&child, words[0], &actions, NULL, (char *const *)words, environ) != 0 ||
+        waitpid(child, &status, 0) < 0 || status != 0 || fseek(file, 0, SEEK_SET) != 0)
+        DIE("%s %s failed", words[0], words[1]);
+    posix_spawn_file_actions_destroy(&actions);
+    output[fread(output, 1, sizeof output - 1, file)] = '\0';
+    fclose(file);
+    return output;
+}
+
+static outcome outcome_of(const char *const *words) {
+    const char *output = output_of(words);
+    outcome result = {.seconds = strtod(output, NULL)};
+    result.checksum = strtoull(output + strcspn(output, " "), NULL, 10);
+    return result;
+}
+
+outcome run_plainly(command c) {
+    const path program = beside_this(c.words[0]);
+    c.words[0] = program.text;
+    return outcome_of(c.words);
+}
+
+outcome run_recorded(command c, bool with_counters) {
+    const path program = beside_this(c.words[0]);
+    const path interlace = beside_this("interlace");
+    char trace[] = "/tmp/interlace-bench-XXXXXX";
+    const int descriptor = mkstemp(trace);
+    if (descriptor < 0)
+        DIE("cannot make %s", trace);
+    close(descriptor);
+    const char *words[6 + MOST_WORDS] = {interlace.text, "record", "-o", trace,
+                                         with_counters ? "--counters" : "--"};
+    c.words[0] = program.text;
+    memcpy((void *)(words + 5), (const void *)c.words, sizeof c.words);
+    outcome result = outcome_of(words);
+    const char *advice = output_of(
+        (const char *[]){interlace.text, "advise", "--json", "--range", "measured", trace, NULL});
+    result.advice = yajl_tree_parse(advice, NULL, 0);
+    unlink(trace);
+    return result;
+}
+
+double seconds_in(yajl_val object, const char *outer, const char *inner) {
+    yajl_val value = yajl_tree_get(object, (const char *[]){outer, inner, NULL}, yajl_t_number);
+    if (!value)
+        DIE("the advice lacks %s", inner ? inner : outer);
+    return 1e-6 * YAJL_GET_DOUBLE(value);
+}
+
+yajl_val finding_at(const outcome *recorded, size_t rank) {
+    yajl_val findings =
+        yajl_tree_get(recorded->advice, (const char *[]){"findings", NULL}, yajl_t_array);
+    return findings && rank < findings->u.array.len ? findings->u.array.values[rank] : NULL;
+}
+
+const char *id_of(yajl_val finding) {
+    yajl_val id = yajl_tree_get(finding, (const char *[]){"id", NULL}, yajl_t_string);
+    return id ? id->u.string : "";
+}
+
+double predicted_seconds(const outcome *recorded, yajl_val finding) {
+    return seconds_in(recorded->advice, "summary", "recorded_us") -
+           (finding ? seconds_in(finding, "gain_us", NULL) : 0);
+}

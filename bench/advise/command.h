@@ -1,0 +1,36 @@
+/* Running programs that lie beside this one, plainly and as the advisor's user does. */
+#ifndef BENCH_ADVISE_COMMAND_H
+#define BENCH_ADVISE_COMMAND_H
+
+#include <yajl/yajl_tree.h>
+
+#include "harness.h"
+
+enum { MOST_WORDS = 8 };
+
+/* A program's name and its arguments, and then NULLs. */
+typedef struct command {
+    const char *words[MOST_WORDS];
+} command;
+
+/* What it printed. */
+typedef struct outcome {
+    double seconds;
+    unsigned long long checksum;
+    yajl_val advice; /* on its range "measured", if it was recorded */
+} outcome;
+
+outcome run_plainly(command c);
+outcome run_recorded(command c, bool with_counters);
+
+/* Of a member in microseconds, or of a member of one. */
+double seconds_in(yajl_val object, const char *outer, const char *inner);
+
+/* NULL past the last. */
+yajl_val finding_at(const outcome *recorded, size_t rank);
+const char *id_of(yajl_val finding);
+
+/* The time of the range, with that finding fixed if it is not NULL. */
+double predicted_seconds(const outcome *recorded, yajl_val finding);
+
+#endif
