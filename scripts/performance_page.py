@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Writes the tables of docs/performance.md from bench/results/; --check only compares."""
+"""Writes the tables of the docs from bench/results/; --check only compares."""
 
 import json
 import sys
@@ -7,12 +7,21 @@ from pathlib import Path
 from typing import Any
 
 ROOT = Path(__file__).resolve().parents[1]
-PAGE = ROOT / "docs" / "performance.md"
 MARK = "<!-- The rest is written by scripts/performance_page.py. -->\n"
 
 # Figures that are not another way of doing the job.
 NOT_BASELINES = {"interlace", "first_run", "predicted", "kernel", "two_way_copy"}
 OF_A_TRACE = {"recorded", "replayed"}
+
+# The tutorial's steps, and the levels of their fixes.
+STEP = "after_"
+LEVELS = {
+    "uncoalesced": "memory access",
+    "no_reuse": "memory access",
+    "small_grid": "kernel acceleration",
+    "pageable": "data partitioning",
+    "serial_copies": "data partitioning",
+}
 
 
 def duration(seconds: float | None) -> str:
@@ -38,14 +47,18 @@ def table_row(row: dict[str, Any]) -> str:
     baselines = [
         figure(name, time, seconds["interlace"])
         for name, time in seconds.items()
-        if name not in NOT_BASELINES
+        if name not in NOT_BASELINES and not name.startswith(STEP)
     ]
     times = [duration(seconds.get(name)) for name in ("interlace", "predicted", "first_run")]
     return "| " + " | ".join([f"`{row['case']}`", *times, ", ".join(baselines)]) + " |"
 
 
+def rows_of(path: Path) -> list[dict[str, Any]]:
+    return [json.loads(line) for line in path.read_text().splitlines()]
+
+
 def table(path: Path) -> str:
-    rows = [json.loads(line) for line in path.read_text().splitlines()]
+    rows = rows_of(path)
     lines = [
         f"\n### {path.stem}\n",
         f"{rows[0]['device']}, {rows[0]['threads']} CPU threads; `{path.relative_to(ROOT)}`.\n",
@@ -56,14 +69,42 @@ def table(path: Path) -> str:
     return "\n".join(lines) + "\n"
 
 
-def main() -> None:
-    old = PAGE.read_text()
-    results = sorted((ROOT / "bench" / "results").glob("*.jsonl"), key=lambda path: path.stem)
-    new = old[: old.index(MARK)] + MARK + "".join(map(table, results))
+def steps_table(row: dict[str, Any], machine: str) -> str:
+    seconds: dict[str, float] = row["seconds"]
+    fixes = [name.removeprefix(STEP) for name in seconds if name.removeprefix(STEP) in LEVELS]
+    lines = [
+        f"\n### `guided {Path(row['case']).name}` on `{machine}`\n",
+        "| First finding | Level | Predicted | Measured |",
+        "|---|---|---|---|",
+        f"| | | | {duration(seconds['naive'])} |",
+        *(
+            f"| `{fix}` | {LEVELS[fix]} | {duration(seconds[f'{STEP}{fix}_predicted'])} "
+            f"| {duration(seconds[STEP + fix])} |"
+            for fix in fixes
+        ),
+    ]
+    return "\n".join(lines) + "\n"
+
+
+def steps_tables(path: Path) -> str:
+    guided = [row for row in rows_of(path) if row["case"].startswith("advise/guided/")]
+    return "".join(steps_table(row, path.stem) for row in guided)
+
+
+def write(name: str, tables: str) -> None:
+    page = ROOT / "docs" / name
+    old = page.read_text()
+    new = old[: old.index(MARK)] + MARK + tables
     if sys.argv[1:] != ["--check"]:
-        PAGE.write_text(new)
+        page.write_text(new)
     elif new != old:
-        raise SystemExit("docs/performance.md is out of date; run scripts/performance_page.py")
+        raise SystemExit(f"docs/{name} is out of date; run scripts/performance_page.py")
+
+
+def main() -> None:
+    results = sorted((ROOT / "bench" / "results").glob("*.jsonl"), key=lambda path: path.stem)
+    write("performance.md", "".join(map(table, results)))
+    write("tutorial.md", "".join(map(steps_tables, results)))
 
 
 if __name__ == "__main__":

@@ -19,8 +19,8 @@ static yajl_val finding_of(const outcome *recorded, const char *id, size_t *rank
 }
 
 static size_t counted_kernels(const outcome *recorded) {
-    yajl_val count = yajl_tree_get(recorded->advice, (const char *[]){"summary", "counted_kernels", NULL},
-                                   yajl_t_number);
+    yajl_val count = yajl_tree_get(
+        recorded->advice, (const char *[]){"summary", "counted_kernels", NULL}, yajl_t_number);
     return count ? (size_t)YAJL_GET_INTEGER(count) : 0;
 }
 
@@ -32,7 +32,7 @@ static void compare_twins(row *result, const char *id, bool with_counters) {
     const outcome twin_recorded = run_recorded(twins(id, "twin"), with_counters);
     size_t rank;
     const bool cured = !finding_of(&twin_recorded, id, &rank) &&
- (!with_counters || counted_kernels(&twin_recorded) > 0);
+                       (!with_counters || counted_kernels(&twin_recorded) > 0);
     yajl_val finding = finding_of(&recorded, id, &rank);
     add_figure(result, "interlace", twin.seconds);
     add_figure(result, "predicted", predicted_seconds(&recorded, finding));
@@ -69,7 +69,8 @@ static void run_sound_kernels(row *result, const void *unused) {
     add_figure(result, "interlace", recorded.seconds);
     result->verified =
         recorded.checksum == KERNELS && counted_kernels(&recorded) == KERNELS && faulted == 0;
-    add_note(result, "%zu kernels have counters, and %zu a fault", counted_kernels(&recorded), faulted);
+    add_note(result, "%zu kernels have counters, and %zu a fault", counted_kernels(&recorded),
+             faulted);
     yajl_tree_free(recorded.advice);
 }
 
@@ -98,13 +99,13 @@ const bench_case advise_cases[] = {{"advise/overhead", run_overhead, "first"},
                                    TWINS("alloc_in_loop"),
                                    TWINS("repeated_upload"),
                                    TWINS("launch_bound"),
-KERNEL_TWINS("uncoalesced"),
-KERNEL_TWINS("bank_conflicts"),
-KERNEL_TWINS("spills"),
-KERNEL_TWINS("no_reuse"),
-KERNEL_TWINS("occupancy"),
-KERNEL_TWINS("small_grid"),
-KERNEL_TWINS("divergence"),
-KERNEL_TWINS("complementary"),
-{"advise/sound_kernels", run_sound_kernels, NULL},
+                                   KERNEL_TWINS("uncoalesced"),
+                                   KERNEL_TWINS("bank_conflicts"),
+                                   KERNEL_TWINS("spills"),
+                                   KERNEL_TWINS("no_reuse"),
+                                   KERNEL_TWINS("occupancy"),
+                                   KERNEL_TWINS("small_grid"),
+                                   KERNEL_TWINS("divergence"),
+                                   KERNEL_TWINS("complementary"),
+                                   {"advise/sound_kernels", run_sound_kernels, NULL},
                                    {0}};

@@ -45,7 +45,8 @@ static void run_guided(row *result, const void *program) {
             add_figure(result, next->measured, seconds);
         } else {
             add_note(result, "after %zu steps, %s%s", words - 2,
-                     first ? "the program has no fix for " : "there is no more advice", id_of(first));
+                     first ? "the program has no fix for " : "there is no more advice",
+                     id_of(first));
         }
         yajl_tree_free(recorded.advice);
     } while (next);

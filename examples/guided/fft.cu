@@ -6,7 +6,8 @@ constexpr unsigned BITS = 12;
 constexpr unsigned THREADS = 128;
 static_assert(N == 1U << BITS);
 
-/* At first each thread takes a run of its own, as on a CPU. Coalesced, neighbours take neighbours. */
+/* At first each thread takes a run of its own, as on a CPU. Coalesced, neighbours take neighbours.
+ */
 template <bool coalesced, unsigned count, class Work> static __device__ void for_each(Work work) {
     constexpr unsigned TURNS = count / THREADS;
     for (unsigned turn = 0; turn < TURNS; turn++)
@@ -31,7 +32,8 @@ static __global__ void fft(const float2 *in, const float2 *roots, float2 *out, u
     for (size_t first = size_t{blockIdx.x} * N; first < size_t{signals} * N;
          first += size_t{gridDim.x} * N) {
         float2 *points = shared ? tile : out + first;
-        for_each<coalesced, N>([=](unsigned i) { points[i] = in[first + (__brev(i) >> (32 - BITS))]; });
+        for_each<coalesced, N>(
+            [=](unsigned i) { points[i] = in[first + (__brev(i) >> (32 - BITS))]; });
         for (unsigned span = 1; span < N; span *= 2)
             for_each<coalesced, N / 2>([=](unsigned i) { butterfly(points, roots, i, span); });
         if (shared)

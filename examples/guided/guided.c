@@ -66,11 +66,11 @@ static double error_in_spectrum(const float *in, const float *roots, const float
     return cabs(sum - ((const float complex *)out)[frequency]);
 }
 
-static const problem problems[] = {
-    {"matmul", launch_matmul, 8192, MATRIX_COLUMNS, (size_t)MATRIX_COLUMNS * MATRIX_COLUMNS,
-     random_matrix, error_in_row},
-    {"fft", launch_fft, 4096, (size_t)2 * SIGNAL_POINTS, SIGNAL_POINTS, roots_of_unity,
-     error_in_spectrum}};
+static const problem problems[] = {{"matmul", launch_matmul, 8192, MATRIX_COLUMNS,
+                                    (size_t)MATRIX_COLUMNS * MATRIX_COLUMNS, random_matrix,
+                                    error_in_row},
+                                   {"fft", launch_fft, 4096, (size_t)2 * SIGNAL_POINTS,
+                                    SIGNAL_POINTS, roots_of_unity, error_in_spectrum}};
 
 /* ---- A round: plainly, or through a pipeline ---- */
 
@@ -86,7 +86,8 @@ static void run_round(const job *j) {
     }
     check_cuda(cudaMemcpy(j->device[0], j->host[0], j->bytes[0], cudaMemcpyHostToDevice));
     check_cuda(cudaMemcpy(j->device[1], j->host[1], j->bytes[1], cudaMemcpyHostToDevice));
-    j->problem->launch(&j->fixed, j->device[0], j->device[1], j->device[2], j->problem->items, NULL);
+    j->problem->launch(&j->fixed, j->device[0], j->device[1], j->device[2], j->problem->items,
+                       NULL);
     check_cuda(cudaGetLastError());
     check_cuda(cudaMemcpy(j->host[2], j->device[2], j->bytes[2], cudaMemcpyDeviceToHost));
 }
@@ -101,7 +102,8 @@ static int run_chunk(const il_chunk *chunk, void *user) {
 static void make_pipeline(job *j, il_device *gpu) {
     const size_t item_bytes = j->problem->item_floats * sizeof(float);
     /* Left to itself it would try other sizes, and other ones again in a run for counters. */
-    check(il_pipeline_create(gpu, run_chunk, j, IL_PIPELINE_OPTIONS(.chunk_items = j->problem->items / CHUNKS),
+    check(il_pipeline_create(gpu, run_chunk, j,
+                             IL_PIPELINE_OPTIONS(.chunk_items = j->problem->items / CHUNKS),
                              &j->pipeline));
     check(il_pipeline_add(j->pipeline, IL_ARRAY(.in = j->host[0], .item_bytes = item_bytes)));
     check(il_pipeline_add(j->pipeline, IL_ARRAY(.in = j->host[1], .whole_bytes = j->bytes[1])));

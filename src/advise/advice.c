@@ -95,7 +95,8 @@ static void try_strategy(il_advice *advice, size_t index) {
     const il_gain gain = edit.marked > 0 ? gain_from(advice, &script) : (il_gain){0};
     if (gain.seconds >= il_fmax(LEAST_GAIN * il_steady_seconds(advice), LEAST_GAIN_SECONDS)) {
         il_finding *finding = &advice->findings[advice->finding_count++];
-        *finding = (il_finding){.strategy = edit.strategy, .mark = edit.mark, .gain = gain, .is_guess = edit.is_guess};
+        *finding = (il_finding){
+            .strategy = edit.strategy, .mark = edit.mark, .gain = gain, .is_guess = edit.is_guess};
         memcpy(finding->evidence, edit.evidence, sizeof edit.evidence);
         il_find_locations(finding, &advice->script, &script);
         keep_marks(&advice->script, &script);

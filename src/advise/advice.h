@@ -76,8 +76,8 @@ typedef struct il_advice {
     il_usage usage;
     il_kernels kernels;
     il_prospect *prospects; /* by kernel */
-    il_limit limit;   /* only if there are no findings */
-    il_script script; /* as recorded, with the marks of the findings */
+    il_limit limit;         /* only if there are no findings */
+    il_script script;       /* as recorded, with the marks of the findings */
     double replayed;
     size_t first_steady_step;
     double replayed_startup; /* until that step */

@@ -29,7 +29,8 @@ static void meet(front fronts[IL_ENGINES], const il_gpu_op *op, il_id id, compan
         const float seconds = (float)(il_fmin(op->end, f->end) - op->start);
         company *const both[] = {&companies[id], &companies[f->op]};
         for (size_t i = 0; i < 2; i++)
-            *(engine == op->kind ? &both[i]->own_engine_seconds : &both[i]->other_engines_seconds) += seconds;
+            *(engine == op->kind ? &both[i]->own_engine_seconds
+                                 : &both[i]->other_engines_seconds) += seconds;
     }
     companies[id].extension = (float)il_fmax(op->end - il_fmax(op->start, fronts[op->kind].end), 0);
     if (op->end > fronts[op->kind].end)

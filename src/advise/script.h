@@ -45,7 +45,7 @@ typedef struct il_gpu_task {
     il_id stream;
     il_id after; /* a task that it was seen to wait for, or IL_NONE */
     il_marks marks;
-    bool solitary; /* it hardly overlapped work on another engine */
+    bool solitary;    /* it hardly overlapped work on another engine */
     bool accompanied; /* much of it overlapped other work on its own engine */
     bool held_by_default_stream;
 } il_gpu_task;

@@ -55,14 +55,14 @@ struct il_strategy {
 
 /* In the order in which they are applied together: what removes work comes before what hides it. */
 #define IL_STRATEGIES(X)                                                                           \
-    X(spills) \
-    X(uncoalesced) \
-    X(bank_conflicts) \
-    X(no_reuse) \
-    X(divergence) \
-    X(occupancy) \
-    X(small_grid) \
-    X(complementary) \
+    X(spills)                                                                                      \
+    X(uncoalesced)                                                                                 \
+    X(bank_conflicts)                                                                              \
+    X(no_reuse)                                                                                    \
+    X(divergence)                                                                                  \
+    X(occupancy)                                                                                   \
+    X(small_grid)                                                                                  \
+    X(complementary)                                                                               \
     X(repeated_upload)                                                                             \
     X(small_copies)                                                                                \
     X(pageable)                                                                                    \

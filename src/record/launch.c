@@ -12,51 +12,44 @@ il_launch il_launch_of(const CUpti_CallbackData *call) {
     if (il_starts_with(call->functionName, "cuLaunchKernelEx")) {
         const cuLaunchKernelEx_params *p = call->functionParams;
         const CUlaunchConfig c = p->config ? *p->config : (CUlaunchConfig){0};
-        return (il_launch){{name,
-                            {c.gridDimX, c.gridDimY, c.gridDimZ},
-                            {c.blockDimX, c.blockDimY, c.blockDimZ}},
-                           p->f,
-                           p->kernelParams,
-                           p->extra};
+        return (il_launch){
+            {name, {c.gridDimX, c.gridDimY, c.gridDimZ}, {c.blockDimX, c.blockDimY, c.blockDimZ}},
+            p->f,
+            p->kernelParams,
+            p->extra};
     }
     /* A cooperative launch has the same arguments, but for the last. */
     const cuLaunchKernel_params *p = call->functionParams;
-    return (il_launch){{name,
-                        {p->gridDimX, p->gridDimY, p->gridDimZ},
-                        {p->blockDimX, p->blockDimY, p->blockDimZ}},
-                       p->f,
-                       p->kernelParams,
-                       strstr(call->functionName, "Cooperative") ? NULL : p->extra};
+    return (il_launch){
+        {name, {p->gridDimX, p->gridDimY, p->gridDimZ}, {p->blockDimX, p->blockDimY, p->blockDimZ}},
+        p->f,
+        p->kernelParams,
+        strstr(call->functionName, "Cooperative") ? NULL : p->extra};
 }
 
 /* ---- Arguments: any word of them may be a pointer, and the driver knows which are ---- */
 
-typedef struct search {
-    il_readout *readout;
-    bool has_host_memory;
-} search;
-
-static void note_pointer(search *s, uint64_t word) {
+static void note_pointer(il_readout *readout, uint64_t word) {
     CUpointer_attribute wanted[] = {CU_POINTER_ATTRIBUTE_MEMORY_TYPE,
                                     CU_POINTER_ATTRIBUTE_RANGE_START_ADDR,
                                     CU_POINTER_ATTRIBUTE_RANGE_SIZE};
     unsigned type = 0;
     CUdeviceptr start = 0;
     size_t bytes = 0;
-    if (word == 0 || il_driver.PointerGetAttributes(IL_COUNT_OF(wanted), wanted,
-                                                    (void *[]){&type, &start, &bytes},
-                                                    word) != CUDA_SUCCESS)
+    if (word == 0 ||
+        il_driver.PointerGetAttributes(IL_COUNT_OF(wanted), wanted,
+                                       (void *[]){&type, &start, &bytes}, word) != CUDA_SUCCESS)
         return;
-    s->has_host_memory |= type == CU_MEMORYTYPE_HOST;
-    if (type == CU_MEMORYTYPE_DEVICE && start != 0 && il_add_buffer(s->readout, start))
-        s->readout->buffer_bytes += bytes;
+    readout->has_host_memory |= type == CU_MEMORYTYPE_HOST;
+    if (type == CU_MEMORYTYPE_DEVICE && start != 0 && il_add_buffer(readout, start))
+        readout->buffer_bytes += bytes;
 }
 
-static void search_in(search *s, const char *argument, size_t bytes) {
+static void search_in(il_readout *readout, const char *argument, size_t bytes) {
     for (size_t at = 0; argument && at + sizeof(uint64_t) <= bytes; at += sizeof(uint64_t)) {
         uint64_t word;
         memcpy(&word, argument + at, sizeof word);
-        note_pointer(s, word);
+        note_pointer(readout, word);
     }
 }
 
@@ -69,7 +62,7 @@ static bool find_argument(CUfunction function, size_t index, size_t *bytes) {
     return result == CUDA_SUCCESS;
 }
 
-static void search_packed(search *s, void *const *extra) {
+static void search_packed(il_readout *readout, void *const *extra) {
     const char *packed = NULL;
     size_t bytes = 0;
     for (; extra && extra[0] != CU_LAUNCH_PARAM_END; extra += 2) {
@@ -78,16 +71,14 @@ static void search_packed(search *s, void *const *extra) {
         else if ((uintptr_t)extra[0] == CU_LAUNCH_PARAM_BUFFER_SIZE_AS_INT)
             bytes = *(const size_t *)extra[1];
     }
-    search_in(s, packed, bytes);
+    search_in(readout, packed, bytes);
 }
 
-bool il_find_buffers(const il_launch *launch, il_readout *readout) {
-    search s = {.readout = readout};
+void il_find_buffers(const il_launch *launch, il_readout *readout) {
     size_t bytes;
     for (size_t i = 0; launch->arguments && find_argument(launch->function, i, &bytes); i++)
-        search_in(&s, launch->arguments[i], bytes);
-    search_packed(&s, launch->extra);
-    return !s.has_host_memory;
+        search_in(readout, launch->arguments[i], bytes);
+    search_packed(readout, launch->extra);
 }
 
 /* ---- The caller ---- */

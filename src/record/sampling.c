@@ -77,8 +77,10 @@ static void close_line(il_sheet_line *line, il_line_state state) {
 static void before_launch(const CUpti_CallbackData *call) {
     const il_launch launch = il_launch_of(call);
     il_sheet_line *line = open_captures == 0 ? claim_line(&launch.key) : NULL;
-    if (line && !il_find_buffers(&launch, &line->readout)) {
-        close_line(line, IL_LINE_SHARES_HOST_MEMORY);
+    if (line)
+        il_find_buffers(&launch, &line->readout);
+    if (line && line->readout.has_host_memory) {
+        close_line(line, IL_LINE_FAILED);
         line = NULL;
     }
     if (!line) {

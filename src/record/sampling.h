@@ -24,7 +24,7 @@ void il_sampling_start(const char *sheet_path);
     X(ProfilerHostEvaluateToGpuValues)                                                             \
     X(ProfilerHostGetConfigImage)                                                                  \
     X(ProfilerHostGetConfigImageSize)                                                              \
-    X(ProfilerHostGetMetricProperties) \
+    X(ProfilerHostGetMetricProperties)                                                             \
     X(ProfilerHostInitialize)                                                                      \
     X(ProfilerInitialize)                                                                          \
     X(RangeProfilerCounterDataImageInitialize)                                                     \
@@ -64,8 +64,8 @@ typedef struct il_launch {
 /* Of one of the driver's calls that launch a kernel. */
 il_launch il_launch_of(const CUpti_CallbackData *call);
 
-/* False if it is also given host memory, through which it may be talking with the CPU. */
-bool il_find_buffers(const il_launch *launch, il_readout *readout);
+/* And whether it has host memory, through which it may be talking with the CPU. */
+void il_find_buffers(const il_launch *launch, il_readout *readout);
 
 void il_find_launcher(il_readout *readout);
 

@@ -1,4 +1,5 @@
-/* The GPU's performance counters that the advisor reads, by CUPTI's names, which recordings keep. */
+/* The GPU's performance counters that the advisor reads, by CUPTI's names, which recordings keep.
+ */
 #ifndef IL_TRACE_COUNTERS_H
 #define IL_TRACE_COUNTERS_H
 
@@ -17,7 +18,7 @@
     X(THREAD_INSTRUCTIONS, "smsp__thread_inst_executed.sum")                                       \
     X(ISSUE_BUSY, "smsp__issue_active" IL_BUSY)                                                    \
     X(FMA_BUSY, "sm__pipe_fma_cycles_active" IL_BUSY)                                              \
-    X(FMA_HEAVY_BUSY, "sm__pipe_fmaheavy_cycles_active" IL_BUSY)                                        \
+    X(FMA_HEAVY_BUSY, "sm__pipe_fmaheavy_cycles_active" IL_BUSY)                                   \
     X(ALU_BUSY, "sm__pipe_alu_cycles_active" IL_BUSY)                                              \
     X(FP64_BUSY, "sm__pipe_fp64_cycles_active" IL_BUSY)                                            \
     X(TENSOR_BUSY, "sm__pipe_tensor_cycles_active" IL_BUSY)                                        \
@@ -25,9 +26,9 @@
     X(LSU_BUSY, "sm__inst_executed_pipe_lsu" IL_BUSY)                                              \
     X(L1_BUSY, "l1tex__throughput" IL_BUSY)                                                        \
     X(L2_BUSY, "lts__throughput" IL_BUSY)                                                          \
-    X(L2_SECTORS_BUSY, "lts__t_sectors" IL_BUSY)                                                         \
+    X(L2_SECTORS_BUSY, "lts__t_sectors" IL_BUSY)                                                   \
     X(DRAM_BUSY, "dram__throughput" IL_BUSY)                                                       \
-    X(DRAM_BYTES, "dram__bytes.sum") \
+    X(DRAM_BYTES, "dram__bytes.sum")                                                               \
     X(L2_READ_BYTES, "l1tex__m_xbar2l1tex_read_bytes.sum")                                         \
     X(L2_WRITTEN_BYTES, "l1tex__m_l1tex2xbar_write_bytes.sum")                                     \
     X(L1_WAVEFRONTS, "l1tex__data_pipe_lsu_wavefronts.sum")                                        \
@@ -46,14 +47,14 @@
     X(SHARED_WAVEFRONTS, "l1tex__data_pipe_lsu_wavefronts_mem_shared.sum")                         \
     X(LOAD_CONFLICTS, "l1tex__data_bank_conflicts_pipe_lsu_mem_shared_op_ld.sum")                  \
     X(STORE_CONFLICTS, "l1tex__data_bank_conflicts_pipe_lsu_mem_shared_op_st.sum")                 \
-    X(AWAITING_GLOBAL, "smsp__warps_issue_stalled_long_scoreboard.sum")                                     \
-    X(AWAITING_SHARED, "smsp__warps_issue_stalled_short_scoreboard.sum")                                   \
-    X(AWAITING_BARRIER, "smsp__warps_issue_stalled_barrier.sum")                                          \
-    X(QUEUED_FOR_SHARED, "smsp__warps_issue_stalled_mio_throttle.sum")                                         \
-    X(QUEUED_FOR_GLOBAL, "smsp__warps_issue_stalled_lg_throttle.sum")                                           \
-    X(QUEUED_FOR_ARITHMETIC, "smsp__warps_issue_stalled_math_pipe_throttle.sum")                                  \
-    X(QUEUED_FOR_ISSUE, "smsp__warps_issue_stalled_not_selected.sum")                                      \
-    X(AWAITING_STORES, "smsp__warps_issue_stalled_drain.sum")                                              \
+    X(AWAITING_GLOBAL, "smsp__warps_issue_stalled_long_scoreboard.sum")                            \
+    X(AWAITING_SHARED, "smsp__warps_issue_stalled_short_scoreboard.sum")                           \
+    X(AWAITING_BARRIER, "smsp__warps_issue_stalled_barrier.sum")                                   \
+    X(QUEUED_FOR_SHARED, "smsp__warps_issue_stalled_mio_throttle.sum")                             \
+    X(QUEUED_FOR_GLOBAL, "smsp__warps_issue_stalled_lg_throttle.sum")                              \
+    X(QUEUED_FOR_ARITHMETIC, "smsp__warps_issue_stalled_math_pipe_throttle.sum")                   \
+    X(QUEUED_FOR_ISSUE, "smsp__warps_issue_stalled_not_selected.sum")                              \
+    X(AWAITING_STORES, "smsp__warps_issue_stalled_drain.sum")                                      \
     X(FP32_OPERATIONS, "smsp__sass_thread_inst_executed_ops_fadd_fmul_ffma_pred_on.sum")           \
     X(FP32_FUSED, "smsp__sass_thread_inst_executed_op_ffma_pred_on.sum")                           \
     X(FP32_PEAK, "sm__sass_thread_inst_executed_op_ffma_pred_on.sum.peak_sustained_elapsed")       \
@@ -69,7 +70,7 @@
     X(TENSOR_TF32, "sm__ops_path_tensor_src_tf32_dst_fp32.sum")                                    \
     X(TENSOR_BF16, "sm__ops_path_tensor_src_bf16_dst_fp32.sum")                                    \
     X(TENSOR_FP16, "sm__ops_path_tensor_src_fp16.sum")                                             \
-    X(TENSOR_FP16_TO_FP32, "sm__ops_path_tensor_src_fp16_dst_fp32.sum") \
+    X(TENSOR_FP16_TO_FP32, "sm__ops_path_tensor_src_fp16_dst_fp32.sum")                            \
     X(TENSOR_FP8, "sm__ops_path_tensor_src_fp8.sum")                                               \
     X(TENSOR_INT8, "sm__ops_path_tensor_src_int8.sum")
 
@@ -95,7 +96,8 @@ typedef struct il_readout {
     double counters[IL_COUNTER_IDS];   /* NaN for those that the GPU lacks */
     uint64_t buffers[IL_MOST_BUFFERS]; /* the allocations that its arguments point into; then 0 */
     uint64_t buffer_bytes;
-    char launcher[64]; /* the file name of the program or library that launched it */
+    char launcher[64];        /* the file name of the program or library that launched it */
+    uint64_t has_host_memory; /* among its arguments; then it has no counters */
 } il_readout;
 
 /* False if it was there already. */

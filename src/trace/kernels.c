@@ -5,6 +5,13 @@
 /* Past a few waves, the exact size of a grid makes no difference. */
 static const double LARGE_GRID_BLOCKS = 4096;
 
+/* For each multiprocessor. A resident kernel's grid has to be on the GPU all at once. */
+static const double MOST_RESIDENT_BLOCKS = 32;
+
+/* A kernel that outlasts so many kernels or copies, all queued after it began, may wait for them.
+ */
+enum { OUTLASTED_BY_RESIDENT = 8, LOOK_AHEAD = 256 };
+
 typedef struct group_key {
     il_id name;
     uint32_t size;
@@ -69,6 +76,23 @@ il_id *il_groups_by_time(const il_kernel_groups *groups) {
         ids[id] = id;
     qsort_r(ids, groups->all.count, sizeof *ids, compare_groups, groups->all.items);
     return ids;
+}
+
+bool il_seems_resident(const il_trace *trace, const il_gpu_op *op) {
+    const double room = MOST_RESIDENT_BLOCKS * trace->gpu.processors;
+    if (op->shape == IL_NONE || (room > 0 && il_blocks_of(il_shape_of(trace, op)) > room))
+        return false;
+    const il_gpu_stream *own = &trace->streams.items[op->stream];
+    const size_t following = (size_t)(trace->ops.items + trace->ops.count - op) - 1;
+    size_t outlasted = 0;
+    for (const il_gpu_op *later = op + 1;
+         later <= op + il_min(following, LOOK_AHEAD) && later->start < op->end; later++) {
+        const il_gpu_stream *stream = &trace->streams.items[later->stream];
+        outlasted += later->call != IL_NONE && il_queued_at(trace, later) > op->start &&
+                     later->end < op->end && stream->process == own->process &&
+                     stream->device == own->device;
+    }
+    return outlasted >= OUTLASTED_BY_RESIDENT;
 }
 
 bool il_waits_on_others(const char *name) {

@@ -29,6 +29,9 @@ il_id il_group_of(const il_kernel_groups *groups, const il_trace *trace, il_id n
 /* The ids of all, those with the most time first. The caller frees them. */
 il_id *il_groups_by_time(const il_kernel_groups *groups);
 
+/* By the work that came and went while it ran. */
+bool il_seems_resident(const il_trace *trace, const il_gpu_op *op);
+
 /* By its name, whether it waits on the CPU or on another GPU, so that its time is not its own. */
 bool il_waits_on_others(const char *name);
 

@@ -3,6 +3,10 @@
 #include <inttypes.h>
 #include <math.h>
 
+static bool is_count(double value) {
+    return value >= 0 && value < 1e30;
+}
+
 il_readout il_empty_readout(void) {
     il_readout readout = {.launcher = ""};
     for (il_counter counter = 0; counter < IL_COUNTER_IDS; counter++)
@@ -12,6 +16,8 @@ il_readout il_empty_readout(void) {
 
 void il_write_readout(il_json *json, const il_readout *readout) {
     il_json_begin_object(json, "readout");
+    if (readout->has_host_memory)
+        il_json_bool(json, "host_memory", true);
     il_json_string(json, "launcher", readout->launcher);
     il_json_count(json, "buffer_bytes", readout->buffer_bytes);
     il_json_begin_array(json, "buffers");
@@ -31,6 +37,8 @@ void il_write_readout(il_json *json, const il_readout *readout) {
 void il_read_readout_value(il_readout *readout, const char *key, const char *text) {
     if (strcmp(key, "buffer_bytes") == 0)
         readout->buffer_bytes = strtoull(text, NULL, 10);
+    else if (strcmp(key, "host_memory") == 0)
+        readout->has_host_memory = *text == '1';
     else if (strcmp(key, "launcher") == 0)
         snprintf(readout->launcher, sizeof readout->launcher, "%s", text);
     for (il_counter counter = 0; counter < IL_COUNTER_IDS; counter++) {
@@ -47,8 +55,9 @@ void il_trace_add_reading(il_trace *trace, il_id op, const il_readout *readout) 
     il_reading reading = {op, launch->name, launch->shape, *readout};
     double *counters = reading.readout.counters;
     for (il_counter counter = 0; counter < IL_COUNTER_IDS; counter++)
-        counters[counter] = il_is_count(counters[counter]) ? counters[counter] : NAN;
+        counters[counter] = is_count(counters[counter]) ? counters[counter] : NAN;
     reading.readout.launcher[sizeof readout->launcher - 1] = '\0';
-    if (launch->shape != IL_NONE && counters[IL_COUNTER_NANOSECONDS] >= 1)
+    if (launch->shape != IL_NONE &&
+        (readout->has_host_memory || counters[IL_COUNTER_NANOSECONDS] >= 1))
         IL_PUSH(trace->readings, reading);
 }

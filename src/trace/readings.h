@@ -8,18 +8,14 @@
 /* With every counter missing. */
 il_readout il_empty_readout(void);
 
-/* False for what no counter can hold. */
-static inline bool il_is_count(double value) {
-    return value >= 0 && value < 1e30;
-}
-
 /* As the member "readout" of an object that is open. */
 void il_write_readout(il_json *json, const il_readout *readout);
 
 /* One value of that member, but for its buffers. Unknown keys are passed over. */
 void il_read_readout_value(il_readout *readout, const char *key, const char *text);
 
-/* For the launch of a kernel. One without a shape or a duration is passed over. */
+/* For the launch of a kernel. Values that no counter can hold become missing ones, and a reading
+ * that says nothing is passed over. */
 void il_trace_add_reading(il_trace *trace, il_id op, const il_readout *readout);
 
 #endif

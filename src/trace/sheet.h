@@ -13,7 +13,6 @@ typedef enum il_line_state {
     IL_LINE_WANTED,
     IL_LINE_BEGUN,
     IL_LINE_READ,
-    IL_LINE_SHARES_HOST_MEMORY,
     IL_LINE_FAILED
 } il_line_state;
 

@@ -119,7 +119,7 @@ void il_trace_free(il_trace *trace) {
     void *lists[] = {trace->ops.items,       trace->migrations.items, trace->calls.items,
                      trace->operands.items,  trace->links.items,      trace->ranges.items,
                      trace->processes.items, trace->threads.items,    trace->streams.items,
-                     trace->warnings.items, trace->readings.items, trace->symbols.items};
+                     trace->warnings.items,  trace->readings.items,   trace->symbols.items};
     il_table *tables[] = {&trace->names,        &trace->shapes,      &trace->events,
                           &trace->process_keys, &trace->thread_keys, &trace->stream_keys};
     for (size_t i = 0; i < IL_COUNT_OF(lists); i++)

@@ -154,7 +154,7 @@ typedef struct il_trace {
     IL_LIST_OF(il_gpu_stream) streams;
     IL_LIST_OF(il_reading) readings;
     IL_LIST_OF(il_kernel_symbol) symbols; /* only in a trace that has just been recorded */
-    IL_LIST_OF(il_id) warnings; /* names */
+    IL_LIST_OF(il_id) warnings;           /* names */
     il_table names;
     il_table shapes;
     il_table events;

@@ -35,7 +35,8 @@ def count(run, tmp_path):
 
 
 def readouts(kernels):
-    return {i: k["args"]["readout"] for i, k in enumerate(kernels) if "readout" in k["args"]}
+    every = (kernel["args"].get("readout", {}) for kernel in kernels)
+    return {index: readout for index, readout in enumerate(every) if CYCLES in readout}
 
 
 def read_names(kernels):
@@ -201,12 +202,14 @@ class TestOnAGpu:
 
         return counted
 
-    def test_every_way_of_launching(self, count_on_gpu):
+    def test_every_way_of_launching(self, count_on_gpu, tmp_path):
         kernels, warnings = count_on_gpu(BIN / "test-awkward")
         assert {name.split("(way)")[1][0] for name in read_names(kernels)} == set("0124")
         assert "second run" not in warnings
         assert "count_up: the kernels of graphs are not read" in warnings
         assert "await_host: a kernel that is given host memory" in warnings
+        remedies = {k["label"]: k.get("remedy") for k in advise(tmp_path / "t")["kernels"]}
+        assert remedies["await_host"] is None
         for readout in readouts(kernels).values():
             assert readout["smsp__sass_data_bytes_mem_global_op_st.sum"] == 4 << 22
             assert readout["buffer_bytes"] == 4 << 22

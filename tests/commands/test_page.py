@@ -120,3 +120,27 @@ def test_drawing_costs_no_more_for_more_bars(browse, tmp_path):
     )
     assert seen["bars"] == 120_000
     assert 1000 < seen["drawn"] < 8000
+
+
+def test_the_roofline_has_each_kernel_under_its_roof(browse):
+    seen = browse(
+        SAMPLE.parent / "kernels" / "sound_kernels-first.json.gz",
+        """const plot = byId("roofline"), dots = [], arc = CanvasRenderingContext2D.prototype.arc;
+        CanvasRenderingContext2D.prototype.arc = function (...at) {
+          dots.unshift(at.slice(0, 2));
+          arc.apply(this, at);
+        };
+        drawRoofline();
+        const names = [...byId("rows").rows].slice(1).map((row) => row.cells[0].textContent);
+        return { size: [plot.clientWidth, plot.clientHeight],
+                 dots: Object.fromEntries(names.map((name, i) => [name.split(" ")[1], dots[i]])) };""",
+    )
+    dots, (width, height) = seen["dots"], seen["size"]
+    assert len(dots) >= 11
+    assert all(0 < x < width and 0 < y < height for x, y in dots.values())
+    assert dots["triad"][0] < dots["blackscholes"][0] < dots["sgemm"][0] < dots["nbody"][0]
+    assert dots["sgemm"][1] < dots["nbody"][1] < dots["blackscholes"][1] < dots["triad"][1]
+
+
+def test_there_is_no_roofline_without_counters(browse):
+    assert browse(SAMPLE, 'return byId("kernels").offsetHeight;') == 0

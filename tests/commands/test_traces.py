@@ -34,10 +34,11 @@ def test_the_shipped_trace_gets_one_screen_of_advice(run):
     assert max(map(len, lines)) <= 100
 
 
-def test_the_walk_through_shows_what_the_commands_print(run):
-    page = (ROOT / "docs" / "advise.md").read_text()
+@pytest.mark.parametrize(("name", "count"), [("advise.md", 2), ("tutorial.md", 1)])
+def test_the_walk_through_shows_what_the_commands_print(run, name, count):
+    page = (ROOT / "docs" / name).read_text()
     sessions = re.findall(r"```console\n\$ (.*?)\n(.*?)```", page, re.DOTALL)
-    assert len(sessions) == 2
+    assert len(sessions) == count
     for command, shown in sessions:
         printed = run(*command.split(), cwd=ROOT).stdout
         assert all(part in printed for part in shown.split("...\n"))

@@ -1,4 +1,5 @@
-/* Launches kernels in the ways that a second run has to get right, and fails if a result is wrong. */
+/* Launches kernels in the ways that a second run has to get right, and fails if a result is wrong.
+ */
 #include <cstdio>
 #include <cstdlib>
 #include <thread>

@@ -1,5 +1,5 @@
-/* Does what its arguments say, in turn, with the stand-in for CUDA. An act after "1:" or "2:" is only
- * for that run of two. */
+/* Does what its arguments say, in turn, with the stand-in for CUDA. An act after "1:" or "2:" is
+ * only for that run of two. */
 #include <pthread.h>
 #include <signal.h>
 #include <stdio.h>

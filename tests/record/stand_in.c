@@ -7,10 +7,28 @@
 
 #include <cupti.h>
 
-enum { MEMCPY = 1, LAUNCH, SYNCHRONISE, QUERY, MALLOC, NESTED_LAUNCH, BEGIN_CAPTURE, END_CAPTURE, IDS };
+enum {
+    MEMCPY = 1,
+    LAUNCH,
+    SYNCHRONISE,
+    QUERY,
+    MALLOC,
+    NESTED_LAUNCH,
+    BEGIN_CAPTURE,
+    END_CAPTURE,
+    IDS
+};
 enum { STREAM = 7 };
 
-static const char *const names[IDS] = {NULL, "cudaMemcpy_v3020", "cudaLaunchKernel_v7000", "cudaStreamSynchronize_v3020", "cudaEventQuery_v3020", "cudaMalloc_v3020", "cuLaunchKernel", "cuStreamBeginCapture_v2", "cuStreamEndCapture"};
+static const char *const names[IDS] = {NULL,
+                                       "cudaMemcpy_v3020",
+                                       "cudaLaunchKernel_v7000",
+                                       "cudaStreamSynchronize_v3020",
+                                       "cudaEventQuery_v3020",
+                                       "cudaMalloc_v3020",
+                                       "cuLaunchKernel",
+                                       "cuStreamBeginCapture_v2",
+                                       "cuStreamEndCapture"};
 
 typedef union record {
     CUpti_ActivityKernel9 kernel;
@@ -142,12 +160,15 @@ static void report(uint32_t id, CUpti_ApiCallbackSite site, uint32_t correlation
                                      .functionParams = parameters,
                                      .functionReturnValue = &result};
     if (enabled[id])
-    callback(NULL, id >= NESTED_LAUNCH ? CUPTI_CB_DOMAIN_DRIVER_API : CUPTI_CB_DOMAIN_RUNTIME_API,
-             id, &data);
+        callback(NULL,
+                 id >= NESTED_LAUNCH ? CUPTI_CB_DOMAIN_DRIVER_API : CUPTI_CB_DOMAIN_RUNTIME_API, id,
+                 &data);
 }
 
 static void launch(uint32_t correlation, uint64_t start) {
-    const cuLaunchKernel_params parameters = {.gridDimX = 3, .gridDimY = 2, .gridDimZ = 1,
+    const cuLaunchKernel_params parameters = {.gridDimX = 3,
+                                              .gridDimY = 2,
+                                              .gridDimZ = 1,
                                               .kernelParams = (void *[]){&launched.argument}};
     report(NESTED_LAUNCH, CUPTI_API_ENTER, correlation, &parameters, 0);
     if (!is_capturing) {

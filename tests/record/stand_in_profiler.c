@@ -1,6 +1,6 @@
-/* The range profiler, and the driver's queries. PRETEND_COUNTERS may be "denied", "busy", "failing", or a part
- * of the names of counters that the chip lacks. A counter's value is the length of its name, but for the
- * time, and for the cycles, which give the number of the launch. */
+/* The range profiler, and the driver's queries. PRETEND_COUNTERS may be "denied", "busy",
+ * "failing", or a part of the names of counters that the chip lacks. A counter's value is the
+ * length of its name, but for the time, and for the cycles, which give the number of the launch. */
 #include <stdlib.h>
 #include <string.h>
 
@@ -59,19 +59,23 @@ CUptiResult cuptiDeviceGetChipName(CUpti_Device_GetChipName_Params *parameters) 
     return CUPTI_SUCCESS;
 }
 
-CUptiResult cuptiProfilerGetCounterAvailability(CUpti_Profiler_GetCounterAvailability_Params *parameters) {
-    return (void)parameters, pretends("denied") ? CUPTI_ERROR_INSUFFICIENT_PRIVILEGES : CUPTI_SUCCESS;
+CUptiResult
+cuptiProfilerGetCounterAvailability(CUpti_Profiler_GetCounterAvailability_Params *parameters) {
+    return (void)parameters,
+           pretends("denied") ? CUPTI_ERROR_INSUFFICIENT_PRIVILEGES : CUPTI_SUCCESS;
 }
 
 CUptiResult cuptiRangeProfilerEnable(CUpti_RangeProfiler_Enable_Params *parameters) {
     return (void)parameters, pretends("busy") ? CUPTI_ERROR_HARDWARE_BUSY : CUPTI_SUCCESS;
 }
 
-CUptiResult cuptiProfilerHostGetMetricProperties(CUpti_Profiler_Host_GetMetricProperties_Params *parameters) {
+CUptiResult
+cuptiProfilerHostGetMetricProperties(CUpti_Profiler_Host_GetMetricProperties_Params *parameters) {
     return pretends(parameters->pMetricName) ? CUPTI_ERROR_INVALID_METRIC_NAME : CUPTI_SUCCESS;
 }
 
-CUptiResult cuptiProfilerHostConfigAddMetrics(CUpti_Profiler_Host_ConfigAddMetrics_Params *parameters) {
+CUptiResult
+cuptiProfilerHostConfigAddMetrics(CUpti_Profiler_Host_ConfigAddMetrics_Params *parameters) {
     for (size_t i = 0; i < parameters->numMetrics; i++) {
         if (pretends(parameters->ppMetricNames[i]))
             return CUPTI_ERROR_INVALID_PARAMETER;
@@ -91,10 +95,12 @@ CUptiResult cuptiRangeProfilerStop(CUpti_RangeProfiler_Stop_Params *parameters) 
 }
 
 CUptiResult cuptiRangeProfilerDecodeData(CUpti_RangeProfiler_DecodeData_Params *parameters) {
-    return (void)parameters, profiled == 1 && !pretends("failing") ? CUPTI_SUCCESS : CUPTI_ERROR_UNKNOWN;
+    return (void)parameters,
+           profiled == 1 && !pretends("failing") ? CUPTI_SUCCESS : CUPTI_ERROR_UNKNOWN;
 }
 
-CUptiResult cuptiProfilerHostEvaluateToGpuValues(CUpti_Profiler_Host_EvaluateToGpuValues_Params *parameters) {
+CUptiResult
+cuptiProfilerHostEvaluateToGpuValues(CUpti_Profiler_Host_EvaluateToGpuValues_Params *parameters) {
     for (size_t i = 0; i < parameters->numMetrics; i++) {
         const char *name = parameters->ppMetricNames[i];
         uint64_t value = strlen(name);
@@ -124,10 +130,12 @@ CUresult cuPointerGetAttributes(unsigned count, CUpointer_attribute *wanted, voi
                                 CUdeviceptr pointer) {
     for (unsigned i = 0; i < count; i++) {
         if (wanted[i] == CU_POINTER_ATTRIBUTE_MEMORY_TYPE)
-            *(unsigned *)values[i] = pointer == HOST_POINTER ? CU_MEMORYTYPE_HOST : CU_MEMORYTYPE_DEVICE;
+            *(unsigned *)values[i] =
+                pointer == HOST_POINTER ? CU_MEMORYTYPE_HOST : CU_MEMORYTYPE_DEVICE;
         else
-            *(uint64_t *)values[i] =
-                wanted[i] == CU_POINTER_ATTRIBUTE_RANGE_SIZE ? ALLOCATION_BYTES : pointer - pointer % ALLOCATION_BYTES;
+            *(uint64_t *)values[i] = wanted[i] == CU_POINTER_ATTRIBUTE_RANGE_SIZE
+                                         ? ALLOCATION_BYTES
+                                         : pointer - pointer % ALLOCATION_BYTES;
     }
     return CUDA_SUCCESS;
 }

@@ -57,7 +57,8 @@ void transpose_image(const uint32_t *in, uint32_t *out, size_t, bool fixed) {
     (fixed ? transpose<1> : transpose<0>)<<<grid, dim3(WARP, TILE_ROWS)>>>(in, out);
 }
 
-/* ---- spills: launch bounds leave too few registers for a chain of masses; the twin's do not ---- */
+/* ---- spills: launch bounds leave too few registers for a chain of masses; the twin's do not ----
+ */
 
 template <unsigned least_blocks>
 static __global__ void __launch_bounds__(THREADS, least_blocks)

@@ -14,6 +14,10 @@ static bool is_percentage(il_counter counter) {
 /* Percentages are weighted by time, until take_mean. */
 static void add_reading(il_kernel_profile *kernel, const il_readout *readout) {
     il_readout *sum = &kernel->readout;
+    if (readout->has_host_memory) {
+        kernel->waits_on_others = true;
+        return;
+    }
     if (kernel->readings++ == 0)
         *sum = (il_readout){0};
     for (il_counter c = 0; c < IL_COUNTER_IDS; c++)
@@ -36,7 +40,7 @@ static void study(il_kernel_profile *kernel, const il_gpu_facts *gpu) {
         take_mean(kernel);
     kernel->is_vendors = il_is_vendors(kernel->name, kernel->readout.launcher);
     kernel->is_scheduled = strstr(kernel->name, "il::detail::") != NULL;
-    kernel->waits_on_others = il_waits_on_others(kernel->name);
+    kernel->waits_on_others |= il_waits_on_others(kernel->name);
     if (kernel->shape)
         kernel->occupancy = il_occupancy_of(gpu, kernel->shape);
     kernel->load = il_load_of(kernel);
@@ -52,13 +56,18 @@ il_kernels il_kernels_of(const il_trace *trace) {
         const il_kernel_group *group = &groups.all.items[order[rank]];
         ranks[order[rank]] = rank;
         IL_PUSH(kernels.all, (il_kernel_profile){.name = il_name(trace, group->name),
-                                         .shape = il_shape_at(trace, group->shape),
-                                         .launches = group->launches,
-                                         .seconds = group->seconds,
-                                         .readout = il_empty_readout()});
+                                                 .shape = il_shape_at(trace, group->shape),
+                                                 .launches = group->launches,
+                                                 .seconds = group->seconds,
+                                                 .readout = il_empty_readout()});
     }
-    for (size_t op = 0; op < trace->ops.count; op++)
-        kernels.of_op[op] = groups.of_op[op] == IL_NONE ? IL_NONE : ranks[groups.of_op[op]];
+    for (size_t op = 0; op < trace->ops.count; op++) {
+        if (groups.of_op[op] >= kernels.all.count)
+            continue;
+        kernels.of_op[op] = ranks[groups.of_op[op]];
+        kernels.all.items[kernels.of_op[op]].waits_on_others |=
+            il_seems_resident(trace, &trace->ops.items[op]);
+    }
     IL_EACH(const il_reading, reading, trace->readings) {
         const il_id group = il_group_of(&groups, trace, reading->name, reading->shape);
         if (group < kernels.all.count)

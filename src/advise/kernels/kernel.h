@@ -20,8 +20,8 @@ struct il_kernel_profile {
     size_t launches;
     double seconds; /* of all of them */
     bool is_vendors;
-    bool is_scheduled; /* by a batch, which chooses its grids */
-    bool waits_on_others;
+    bool is_scheduled;    /* by a batch, which chooses its grids */
+    bool waits_on_others; /* or may, so that its time is not its own */
     il_occupancy occupancy;
 
     size_t readings;
@@ -32,7 +32,7 @@ struct il_kernel_profile {
 
 typedef struct il_kernels {
     IL_LIST_OF(il_kernel_profile) all; /* those with the most time first */
-    il_id *of_op;              /* IL_NONE for what is no kernel */
+    il_id *of_op;                      /* IL_NONE for what is no kernel */
     double seconds;
     size_t counted;
 } il_kernels;

@@ -3,10 +3,10 @@
 #include "advise/kernels/kernel.h"
 
 /* Of their peaks, what kernels that lean on one unit alone reach on an H100. */
-static const double REACHED[IL_UNITS] = {
-    [IL_UNIT_ISSUE] = 0.97, [IL_UNIT_ARITHMETIC] = 0.97, [IL_UNIT_LOAD_STORE] = 0.95,
-    [IL_UNIT_L1] = 0.95,    [IL_UNIT_L2] = 0.9,         [IL_UNIT_DRAM] = 0.9,
-    [IL_UNIT_BLOCK_STARTS] = 0.95};
+static const double REACHED[IL_UNITS] = {[IL_UNIT_ISSUE] = 0.97,       [IL_UNIT_ARITHMETIC] = 0.97,
+                                         [IL_UNIT_LOAD_STORE] = 0.95,  [IL_UNIT_L1] = 0.95,
+                                         [IL_UNIT_L2] = 0.9,           [IL_UNIT_DRAM] = 0.9,
+                                         [IL_UNIT_BLOCK_STARTS] = 0.95};
 static const double REACHED_L2_SECTORS = 0.5;
 
 /* The GPU starts at most about one block in a cycle. */
@@ -98,9 +98,13 @@ static double busiest_arithmetic(const il_kernel_profile *k) {
 
 static void find_demands(const il_kernel_profile *k, double seconds, il_load *load) {
     const double starts = il_blocks_of(k->shape) * BLOCK_START_CYCLES / IL_COUNT(k, CYCLES);
-    const double percents[IL_UNITS] = {
-        IL_COUNT(k, ISSUE_BUSY), busiest_arithmetic(k),  IL_COUNT(k, LSU_BUSY), IL_COUNT(k, L1_BUSY),
-        IL_COUNT(k, L2_BUSY),    IL_COUNT(k, DRAM_BUSY), 100 * starts};
+    const double percents[IL_UNITS] = {IL_COUNT(k, ISSUE_BUSY),
+                                       busiest_arithmetic(k),
+                                       IL_COUNT(k, LSU_BUSY),
+                                       IL_COUNT(k, L1_BUSY),
+                                       IL_COUNT(k, L2_BUSY),
+                                       IL_COUNT(k, DRAM_BUSY),
+                                       100 * starts};
     for (il_unit unit = 0; unit < IL_UNITS; unit++)
         load->demands[unit] = seconds * il_fclamp(percents[unit] / 100, 0, 1) / REACHED[unit];
     load->ordered_l2_seconds =
@@ -115,13 +119,13 @@ static void find_demands(const il_kernel_profile *k, double seconds, il_load *lo
 }
 
 /* Waiting is the time that the demands leave unexplained, and is divided as the warps' stalls were.
- * Those at barriers and in the queues for arithmetic follow from the others, so they do not count. */
+ * Those at barriers and in the queues for arithmetic follow from the others, so they do not count.
+ */
 static void find_waits(const il_kernel_profile *k, double seconds, il_load *load) {
     const double busy = il_fmin(busy_seconds(load) / seconds, 1);
     const double waiting = seconds * sqrt(sqrt(1 - busy * busy * busy * busy));
     const double stalls = IL_KNOWN(k, WARP_CYCLES) - IL_KNOWN(k, AWAITING_BARRIER) -
-                          IL_KNOWN(k, QUEUED_FOR_ARITHMETIC) -
-                          IL_KNOWN(k, QUEUED_FOR_ISSUE);
+                          IL_KNOWN(k, QUEUED_FOR_ARITHMETIC) - IL_KNOWN(k, QUEUED_FOR_ISSUE);
     /* Shared memory's instructions queue behind global memory's. */
     const double in_l1 = IL_KNOWN(k, AWAITING_SHARED) + IL_KNOWN(k, QUEUED_FOR_SHARED);
     const double shared = in_l1 * ratio(IL_COUNT(k, SHARED_WAVEFRONTS), load->wavefronts);
@@ -166,7 +170,8 @@ void il_lower_wavefronts(il_load *load, double wavefronts) {
     load->demands[IL_UNIT_L1] *= lower(&load->wavefronts, wavefronts);
 }
 
-/* What the DRAM moved beyond the kernel's footprint had been evicted, and falls with the traffic. */
+/* What the DRAM moved beyond the kernel's footprint had been evicted, and falls with the traffic.
+ */
 void il_lower_traffic(il_load *load, const il_kernel_profile *kernel, double read, double written) {
     const double before = load->l2_read_bytes + load->l2_written_bytes;
     lower(&load->l2_read_bytes, read);

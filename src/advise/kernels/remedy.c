@@ -22,7 +22,8 @@ double il_local_wavefronts(const il_kernel_profile *k) {
 }
 
 double il_global_wavefronts(const il_kernel_profile *k) {
-    return il_fmax(IL_KNOWN(k, L1_WAVEFRONTS) - IL_KNOWN(k, SHARED_WAVEFRONTS) - il_local_wavefronts(k), 0);
+    return il_fmax(
+        IL_KNOWN(k, L1_WAVEFRONTS) - IL_KNOWN(k, SHARED_WAVEFRONTS) - il_local_wavefronts(k), 0);
 }
 
 double il_local_read_bytes(const il_kernel_profile *k) {
@@ -45,7 +46,8 @@ static bool is_open_to(const il_kernel_profile *kernel, const il_strategy *strat
 }
 
 /* Where the next limit is unknown, it is taken to lie halfway, as ratios go. */
-static double speedup_from(const il_kernel_profile *kernel, const il_load *before, const il_load *after) {
+static double speedup_from(const il_kernel_profile *kernel, const il_load *before,
+                           const il_load *after) {
     const double speedup = il_seconds_of(before) / il_seconds_of(after);
     if (!il_knows_limits(kernel))
         return il_fmin(sqrt(speedup), MOST_GUESSED_SPEEDUP);

@@ -7,7 +7,8 @@ static const double AT_ROOF = 0.8;
 /* Of the bytes that it asks for. A replay leaves some of its own in the L2 to be written back. */
 static const double LITTLE_WASTE = 1.25;
 
-/* Integers count only where floats have less than this of their share: most of them are addresses. */
+/* Integers count only where floats have less than this of their share: most of them are addresses.
+ */
 static const double FEW_FLOATS = 0.05;
 
 typedef struct arithmetic {
@@ -30,13 +31,15 @@ static arithmetic of_tensor_cores(const il_kernel_profile *k) {
 }
 
 static arithmetic main_arithmetic(const il_kernel_profile *k) {
-    const arithmetic floats[] = {
-        {"fp32", IL_COUNT(k, FP32_OPERATIONS) + IL_COUNT(k, FP32_FUSED), 2 * IL_COUNT(k, FP32_PEAK)},
-        {"fp64", IL_COUNT(k, FP64_OPERATIONS) + IL_COUNT(k, FP64_FUSED), 2 * IL_COUNT(k, FP64_PEAK)},
-        /* An instruction works on two. */
-        {"fp16", 2 * (IL_COUNT(k, FP16_OPERATIONS) + IL_COUNT(k, FP16_FUSED)),
-         4 * IL_COUNT(k, FP16_PEAK)},
-        of_tensor_cores(k)};
+    const arithmetic floats[] = {{"fp32", IL_COUNT(k, FP32_OPERATIONS) + IL_COUNT(k, FP32_FUSED),
+                                  2 * IL_COUNT(k, FP32_PEAK)},
+                                 {"fp64", IL_COUNT(k, FP64_OPERATIONS) + IL_COUNT(k, FP64_FUSED),
+                                  2 * IL_COUNT(k, FP64_PEAK)},
+                                 /* An instruction works on two. */
+                                 {"fp16",
+                                  2 * (IL_COUNT(k, FP16_OPERATIONS) + IL_COUNT(k, FP16_FUSED)),
+                                  4 * IL_COUNT(k, FP16_PEAK)},
+                                 of_tensor_cores(k)};
     const arithmetic integers = {"int", IL_COUNT(k, INTEGER_OPERATIONS), IL_COUNT(k, INTEGER_PEAK)};
     arithmetic main = floats[0];
     for (size_t i = 1; i < IL_COUNT_OF(floats); i++)

@@ -58,7 +58,8 @@ static void print_row(FILE *file, const il_advice *advice, size_t index) {
     fprintf(file, "%-*s %9s", NAME_COLUMNS, il_cut(il_label_of(kernel).text, NAME_COLUMNS).text,
             il_seconds_text(kernel->seconds).text);
     if (place->arithmetic)
-        fprintf(file, " %7.*f %11s %3.0f%% of %-6s", place->operation_rate < 10 * place->byte_rate ? 2 : 0,
+        fprintf(file, " %7.*f %11s %3.0f%% of %-6s",
+                place->operation_rate < 10 * place->byte_rate ? 2 : 0,
                 place->operation_rate / place->byte_rate,
                 rate_text(place->operation_rate, "op").text, 100 * place->attained,
                 place->is_under_memory_roof ? "memory" : place->arithmetic);
@@ -78,8 +79,8 @@ void il_print_kernels(FILE *file, const il_advice *advice, bool in_full) {
         if (kernel->readings == 0 || (!in_full && kernel->seconds < WORTH_A_ROW * kernels->seconds))
             continue;
         if (rows++ == 0)
-            fprintf(file, "\n%-*s %9s %7s %11s %14s  %s\n", NAME_COLUMNS, "kernel", "time", "op/byte",
-                    "speed", "of its roof", "limited by");
+            fprintf(file, "\n%-*s %9s %7s %11s %14s  %s\n", NAME_COLUMNS, "kernel", "time",
+                    "op/byte", "speed", "of its roof", "limited by");
         print_row(file, advice, i);
     }
     if (rows > 0 && rows < kernels->counted && !in_full)

@@ -30,7 +30,7 @@ function scaleOf([first, last], from, to) {
 function drawRoofline() {
   const plot = byId("roofline"), pen = plot.getContext("2d");
   const style = getComputedStyle(plot), colour = (name) => style.getPropertyValue(`--${name}`);
-  const left = 84, right = plot.clientWidth - 16, top = 10, bottom = plot.clientHeight - 38;
+  const left = 84, right = plot.clientWidth - 24, top = 10, bottom = plot.clientHeight - 38;
   plot.width = plot.clientWidth * devicePixelRatio;
   plot.height = plot.clientHeight * devicePixelRatio;
   pen.scale(devicePixelRatio, devicePixelRatio);

@@ -1,5 +1,5 @@
-/* Loads and stores of shared memory that take several passes. They come to take one. Atomics are left
- * as they are, since it is their data that makes them collide. */
+/* Loads and stores of shared memory that take several passes. They come to take one. Atomics are
+ * left as they are, since it is their data that makes them collide. */
 #include "advise/kernels/remedy.h"
 
 /* Of the passes. The counters also count a few that other traffic causes. */
@@ -12,7 +12,8 @@ static bool spread_over_banks(const il_kernel_profile *k, il_load *load, il_word
         return false;
     il_lower_wavefronts(load, load->wavefronts - conflicts);
     load->waits[IL_WAIT_SHARED] *= 1 - share;
-    IL_APPEND(found->text, "takes %.1f times the passes over shared memory that it needs, mostly in %s",
+    IL_APPEND(found->text,
+              "takes %.1f times the passes over shared memory that it needs, mostly in %s",
               1 / (1 - share), IL_COUNT(k, LOAD_CONFLICTS) > conflicts / 2 ? "loads" : "stores");
     return true;
 }

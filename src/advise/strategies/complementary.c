@@ -1,5 +1,5 @@
-/* Two kernels in a row that lean on different units, and have no buffer in common. They come to share
- * every multiprocessor. Launches of one kernel in a row count as one. */
+/* Two kernels in a row that lean on different units, and have no buffer in common. They come to
+ * share every multiprocessor. Launches of one kernel in a row count as one. */
 #include "advise/kernels/remedy.h"
 
 /* Less is within the model's error. */
@@ -58,7 +58,8 @@ static run run_at(const il_edit *edit, il_host_step *const *steps, size_t most) 
 
 static bool share_a_buffer(const il_readout *one, const il_readout *other) {
     /* A full list may lack some. */
-    bool shared = one->buffers[IL_MOST_BUFFERS - 1] != 0 || other->buffers[IL_MOST_BUFFERS - 1] != 0;
+    bool shared =
+        one->buffers[IL_MOST_BUFFERS - 1] != 0 || other->buffers[IL_MOST_BUFFERS - 1] != 0;
     for (size_t i = 0; i < IL_MOST_BUFFERS && one->buffers[i] != 0; i++) {
         for (size_t j = 0; j < IL_MOST_BUFFERS; j++)
             shared |= one->buffers[i] == other->buffers[j];
@@ -129,7 +130,8 @@ const il_strategy il_complementary_strategy = {
            "alone do not, since the first kernel fills the GPU.",
     .in_cuda = "",
     .in_pytorch = "",
-    .in_interlace = "il::kernel<one, il::loopable>::add(job, {grid, block}, ...);   // each to its job\n"
-                    "il_batch_run(batch);",
+    .in_interlace =
+        "il::kernel<one, il::loopable>::add(job, {grid, block}, ...);   // each to its job\n"
+        "il_batch_run(batch);",
     .needs = IL_NEEDS(ISSUE_BUSY) | IL_NEEDS(L1_BUSY) | IL_NEEDS(L2_BUSY) | IL_NEEDS(DRAM_BUSY),
     .apply = apply};

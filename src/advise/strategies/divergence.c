@@ -12,8 +12,9 @@ static bool converge(const il_kernel_profile *k, il_load *load, il_words *found)
         return false;
     il_remove_instructions(load, load->instructions * (1 - active), 0);
     load->demands[IL_UNIT_ARITHMETIC] *= active;
-    IL_APPEND(found->text, "has only %.1f of a warp's %.0f threads active in an average instruction",
-              threads, lanes);
+    IL_APPEND(found->text,
+              "has only %.1f of a warp's %.0f threads active in an average instruction", threads,
+              lanes);
     return true;
 }
 

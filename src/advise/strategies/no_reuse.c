@@ -1,4 +1,5 @@
-/* Kernels that read the same bytes of global memory many times. They come to read them from a tile. */
+/* Kernels that read the same bytes of global memory many times. They come to read them from a tile.
+ */
 #include "advise/kernels/remedy.h"
 
 static const double LEAST_REUSE = 4;
@@ -6,8 +7,8 @@ static const double LEAST_REUSE = 4;
 /* How often a tile's bytes are used, if there is so much reuse: its side. */
 static const double TILE_REUSE = 32;
 
-/* Shared memory is the same hardware as L1. What a tile saves there is tags and 64-bit addresses, and
- * neighbouring reads merge; on an H100 that leaves about so much of a read's cost. */
+/* Shared memory is the same hardware as L1. What a tile saves there is tags and 64-bit addresses,
+ * and neighbouring reads merge; on an H100 that leaves about so much of a read's cost. */
 static const double TILE_COST = 0.7;
 static const double SAVED_INSTRUCTIONS = 1.5;
 
@@ -49,7 +50,8 @@ const il_strategy il_no_reuse_strategy = {
     .assumption = "The threads of a block read the same data, at places that are known beforehand.",
     .fix = "Load it once into a tile of shared memory, and read that. Several results for each "
            "thread, kept in registers, gain more still.",
-    .in_cuda = "tile[threadIdx.y][threadIdx.x] = a[...];  __syncthreads();  sum += tile[y][k] * ...;",
+    .in_cuda =
+        "tile[threadIdx.y][threadIdx.x] = a[...];  __syncthreads();  sum += tile[y][k] * ...;",
     .in_pytorch = "",
     .in_interlace = "",
     .needs = IL_NEEDS(LOADS) | IL_NEEDS(LOADED_BYTES) | IL_NEEDS(L2_READ_BYTES) |

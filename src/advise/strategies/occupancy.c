@@ -57,8 +57,9 @@ const il_strategy il_occupancy_strategy = {
     .id = "occupancy",
     .level = IL_KERNEL_ACCELERATION,
     .title = "The block size keeps multiprocessors part empty",
-    .assumption = "The kernel works with that block size, in the same registers for each thread and "
-                  "the same shared memory for each block.",
+    .assumption =
+        "The kernel works with that block size, in the same registers for each thread and "
+        "the same shared memory for each block.",
     .fix = "Launch it with that block size, or use less of what limits it.",
     .in_cuda = "cudaOccupancyMaxPotentialBlockSize(&least_blocks, &threads, kernel, shared_bytes);",
     .in_pytorch = "",

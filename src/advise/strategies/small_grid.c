@@ -1,4 +1,5 @@
-/* Grids that do not fill the GPU, or whose last wave does not. Their work is spread over many waves. */
+/* Grids that do not fill the GPU, or whose last wave does not. Their work is spread over many
+ * waves. */
 #include <math.h>
 
 #include "advise/kernels/remedy.h"
@@ -57,6 +58,7 @@ const il_strategy il_small_grid_strategy = {
            "one launch several problems.",
     .in_cuda = "kernel<<<(items + threads - 1) / threads, threads>>>(...);   // not a fixed number",
     .in_pytorch = "",
-    .in_interlace = "il_batch_run(batch);   // runs narrow kernels of independent jobs side by side",
+    .in_interlace =
+        "il_batch_run(batch);   // runs narrow kernels of independent jobs side by side",
     .fills_gpu = true,
     .apply = apply};

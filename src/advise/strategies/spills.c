@@ -18,7 +18,9 @@ static bool keep_in_registers(const il_kernel_profile *k, il_load *load, il_word
     il_lower_traffic(load, k, load->l2_read_bytes - il_local_read_bytes(k),
                      load->l2_written_bytes - IL_COUNT(k, LOCAL_STORED_SECTORS) * IL_SECTOR_BYTES);
     load->waits[IL_WAIT_GLOBAL] *= 1 - share;
-    IL_APPEND(found->text, "moves %s a launch through local memory, in %.0f%% of its instructions; it has %u registers%s",
+    IL_APPEND(found->text,
+              "moves %s a launch through local memory, in %.0f%% of its instructions; it has %u "
+              "registers%s",
               il_bytes_text((size_t)il_fmin(sectors * IL_SECTOR_BYTES, 0x1p62)).text,
               100 * requests / IL_COUNT(k, INSTRUCTIONS), k->shape->registers,
               k->shape->registers >= MOST_REGISTERS ? ", which is the most" : "");

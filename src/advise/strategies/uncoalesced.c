@@ -1,4 +1,5 @@
-/* Warps whose threads touch more sectors than their bytes would fill. They come to touch no more. */
+/* Warps whose threads touch more sectors than their bytes would fill. They come to touch no more.
+ */
 #include "advise/kernels/remedy.h"
 
 /* A row that does not begin at a sector's edge wastes a quarter. */
@@ -15,8 +16,10 @@ static double needed_bytes(double requests, double sectors, double bytes) {
 }
 
 static bool coalesce(const il_kernel_profile *k, il_load *load, il_words *found) {
-    const double read = needed_bytes(IL_COUNT(k, LOADS), IL_COUNT(k, LOADED_SECTORS), IL_COUNT(k, LOADED_BYTES));
-    const double written = needed_bytes(IL_COUNT(k, STORES), IL_COUNT(k, STORED_SECTORS), IL_COUNT(k, STORED_BYTES));
+    const double read =
+        needed_bytes(IL_COUNT(k, LOADS), IL_COUNT(k, LOADED_SECTORS), IL_COUNT(k, LOADED_BYTES));
+    const double written =
+        needed_bytes(IL_COUNT(k, STORES), IL_COUNT(k, STORED_SECTORS), IL_COUNT(k, STORED_BYTES));
     const double wasted_read = IL_COUNT(k, LOADED_SECTORS) * IL_SECTOR_BYTES - read;
     const double wasted_written = IL_COUNT(k, STORED_SECTORS) * IL_SECTOR_BYTES - written;
     const double excess = 1 + (wasted_read + wasted_written) / (read + written);

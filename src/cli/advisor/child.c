@@ -113,8 +113,9 @@ static void wait_for(pid_t child, const sigset_t *signals, witness *w, int *stat
 
 int il_run_child(char *const *command, bool output_to_stderr, int *wait_status) {
     sigset_t signals;
-    il_child_setting setting = {.descriptors = {
-        STDIN_FILENO, output_to_stderr ? STDERR_FILENO : STDOUT_FILENO, STDERR_FILENO}};
+    il_child_setting setting = {.descriptors = {STDIN_FILENO,
+                                                output_to_stderr ? STDERR_FILENO : STDOUT_FILENO,
+                                                STDERR_FILENO}};
     sigfillset(&signals);
     /* A shell stops and continues the whole group, and has to see this process stop. */
     static const int of_job_control[] = {SIGTSTP, SIGTTIN, SIGTTOU, SIGCONT};

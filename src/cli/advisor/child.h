@@ -23,7 +23,7 @@ int il_spawn_command(char *const *command, const il_child_setting *setting, pid_
 /* ---- rerun.c ---- */
 
 typedef struct il_rerun {
-    off_t input_offset; /* where standard input stood for the first run; -1 if it is no file */
+    off_t input_offset;   /* where standard input stood for the first run; -1 if it is no file */
     double limit_seconds; /* for it to go without a rise in its progress */
     size_t (*progress)(void *context);
     void *context;

@@ -5,12 +5,6 @@
 /* Of the time of all kernels. */
 static const double LEAST_SHARE = 0.005;
 
-/* For each multiprocessor. A resident kernel's grid has to be on the GPU all at once. */
-static const double MOST_RESIDENT_BLOCKS = 32;
-
-/* A kernel that outlasts so many kernels or copies, all queued after it began, may wait for them. */
-enum { OUTLASTED_BY_RESIDENT = 8, LOOK_AHEAD = 256 };
-
 typedef struct launch {
     il_id op;
     uint32_t earlier;
@@ -22,34 +16,14 @@ typedef struct candidates {
     il_omission omission; /* of one that is not among them */
 } candidates;
 
-static const il_call *call_of(const il_trace *trace, const il_gpu_op *op) {
-    return op->call == IL_NONE ? NULL : &trace->calls.items[op->call];
-}
-
-static const il_gpu_stream *stream_of(const il_trace *trace, const il_gpu_op *op) {
-    return &trace->streams.items[op->stream];
-}
-
-static bool seems_resident(const il_trace *trace, const il_gpu_op *op) {
-    const double room = MOST_RESIDENT_BLOCKS * trace->gpu.processors;
-    if (room > 0 && il_blocks_of(il_shape_of(trace, op)) > room)
-        return false;
-    const size_t following = (size_t)(trace->ops.items + trace->ops.count - op) - 1;
-    size_t outlasted = 0;
-    for (const il_gpu_op *later = op + 1;
-         later <= op + il_min(following, LOOK_AHEAD) && later->start < op->end; later++) {
-        const il_call *call = call_of(trace, later);
-        outlasted += call && call->start > op->start && later->end < op->end &&
-                     stream_of(trace, later)->process == stream_of(trace, op)->process &&
-                     stream_of(trace, later)->device == stream_of(trace, op)->device;
-    }
-    return outlasted >= OUTLASTED_BY_RESIDENT;
+static il_id process_of(const il_trace *trace, const il_gpu_op *op) {
+    return trace->streams.items[op->stream].process;
 }
 
 /* `occupied` is when the latest kernel that waits, in the same process, came to its end. */
 static il_omission omission_of(const il_trace *trace, const il_gpu_op *op, bool waits,
                                double *occupied) {
-    const bool is_resident = !waits && seems_resident(trace, op);
+    const bool is_resident = !waits && il_seems_resident(trace, op);
     if (waits || is_resident) {
         *occupied = il_fmax(*occupied, op->end);
         return waits ? IL_OMISSION_WAITS : IL_OMISSION_RESIDENT;
@@ -59,7 +33,7 @@ static il_omission omission_of(const il_trace *trace, const il_gpu_op *op, bool 
 
 static uint32_t count_launch(il_table *keys, uint32_t *counts, const il_trace *trace,
                              const il_gpu_op *op) {
-    const il_id key[] = {stream_of(trace, op)->process, op->name, op->shape};
+    const il_id key[] = {process_of(trace, op), op->name, op->shape};
     return counts[il_table_add(keys, key, sizeof key)]++;
 }
 
@@ -77,9 +51,9 @@ static candidates *find_candidates(const il_trace *trace, const il_kernel_groups
         if (group == IL_NONE || op->shape == IL_NONE)
             continue;
         il_omission omission =
-            omission_of(trace, op, waits[group], &occupied[stream_of(trace, op)->process]);
-        const il_call *call = call_of(trace, op);
-        const bool is_direct = call && call->role != IL_CALL_GRAPH_LAUNCH;
+            omission_of(trace, op, waits[group], &occupied[process_of(trace, op)]);
+        const bool is_direct =
+            op->call != IL_NONE && trace->calls.items[op->call].role != IL_CALL_GRAPH_LAUNCH;
         const uint32_t earlier = is_direct ? count_launch(&keys, counts, trace, op) : 0;
         if (omission == IL_OMISSION_NONE && !is_direct)
             omission = IL_OMISSION_GRAPH;

@@ -70,8 +70,10 @@ static bool judge_ending(counting *c, const il_recording *first, const il_rerun 
     else if (second->interruption != 0)
         IL_APPEND(how, "was interrupted (%s)", strsignal(second->interruption));
     else if (second->is_late)
-        IL_APPEND(how, "seemed to hang, and was ended after %.3g s without a reading (%s sets another limit)",
-                  second->limit_seconds, LIMIT_VARIABLE);
+        IL_APPEND(
+            how,
+            "seemed to hang, and was ended after %.3g s without a reading (%s sets another limit)",
+            second->limit_seconds, LIMIT_VARIABLE);
     else if (WIFSIGNALED(status))
         IL_APPEND(how, "was ended by signal %d (%s)", WTERMSIG(status),
                   strsignal(WTERMSIG(status)));
@@ -90,7 +92,10 @@ static bool run_again(counting *c, const il_recording *recording, const char *di
     c->file = open(path, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
     bool ran = c->file >= 0 && write(c->file, &c->sheet, sizeof c->sheet) == sizeof c->sheet;
     if (ran) {
-        il_rerun second = {.input_offset = recording->input_offset, .limit_seconds = time_limit(c), .progress = read_sheet, .context = c};
+        il_rerun second = {.input_offset = recording->input_offset,
+                           .limit_seconds = time_limit(c),
+                           .progress = read_sheet,
+                           .context = c};
         unsetenv(IL_LOG_DIRECTORY_VARIABLE);
         setenv(IL_SHEET_VARIABLE, path, 1);
         il_run_again(recording->command, &second);
@@ -112,8 +117,12 @@ static il_omission take_line(counting *c, size_t index) {
     const il_sheet_line *line = &c->sheet.lines[index];
     if (line->state == IL_LINE_WANTED)
         return IL_OMISSION_NOT_LAUNCHED;
-    if (line->state == IL_LINE_SHARES_HOST_MEMORY)
+    if (line->readout.has_host_memory) {
+        il_readout readout = il_empty_readout();
+        readout.has_host_memory = true;
+        il_trace_add_reading(c->trace, c->choice.ops[index], &readout);
         return IL_OMISSION_HOST_MEMORY;
+    }
     const double read = 1e-9 * line->readout.counters[IL_COUNTER_NANOSECONDS];
     if (line->state != IL_LINE_READ || !(read > 0))
         return IL_OMISSION_FAILED;
@@ -172,10 +181,11 @@ static void mention_refusal(const counting *c) {
                       "container --cap-add SYS_ADMIN, or have the nvidia module loaded with "
                       "NVreg_RestrictProfilingToAdminUsers=0");
     else if (c->sheet.refusal != IL_REFUSAL_NONE)
-        il_trace_warn(c->trace,
-                      "the GPU's counters could not be read (%.255s). Another profiler or a monitor "
-                      "such as DCGM may have them, and some sandboxes and virtual GPUs give none",
-                      c->sheet.reason);
+        il_trace_warn(
+            c->trace,
+            "the GPU's counters could not be read (%.255s). Another profiler or a monitor "
+            "such as DCGM may have them, and some sandboxes and virtual GPUs give none",
+            c->sheet.reason);
 }
 
 void il_read_counters(const il_recording *recording, const char *directory, il_trace *trace) {
@@ -201,7 +211,8 @@ void il_read_counters(const il_recording *recording, const char *directory, il_t
         il_trace_warn(trace, "there was no second run, since no kernel takes enough time");
     }
     for (il_omission omission = IL_OMISSION_NONE + 1; omission < IL_OMISSIONS; omission++) {
-        if (!is_explained || (omission != IL_OMISSION_NOT_LAUNCHED && omission != IL_OMISSION_FAILED))
+        if (!is_explained ||
+            (omission != IL_OMISSION_NOT_LAUNCHED && omission != IL_OMISSION_FAILED))
             mention_omitted(c, omission);
     }
     free(c);

@@ -11,7 +11,7 @@ typedef struct il_recording {
     char *const *command; /* ends with NULL */
     const char *pattern;  /* of the file to save it in, or NULL */
     bool output_to_stderr;
-    bool reads_counters; /* in a second run */
+    bool reads_counters;     /* in a second run */
     const il_window *window; /* for whose kernels it does; NULL for all */
 
     off_t input_offset; /* of standard input at the start; -1 if it is no file */

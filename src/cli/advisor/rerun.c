@@ -15,8 +15,8 @@ static const double GRACE_SECONDS = 3;
 
 static const double LOOK_SECONDS = 1;
 
-/* Returns 0 once it has ended, -1 at the deadline, or a signal that came first. It is not reaped, so
- * that its group's number stays its own. */
+/* Returns 0 once it has ended, -1 at the deadline, or a signal that came first. It is not reaped,
+ * so that its group's number stays its own. */
 static int await(pid_t child, const sigset_t *signals, double deadline) {
     for (;;) {
         siginfo_t info = {0};
@@ -67,7 +67,8 @@ static void keep_last_line(int file, il_rerun *run) {
         length--;
     tail[length > 0 ? length : 0] = '\0';
     const char *line = strrchr(tail, '\n');
-    snprintf(run->last_words, sizeof run->last_words, "%s", il_cut(line ? line + 1 : tail, 150).text);
+    snprintf(run->last_words, sizeof run->last_words, "%s",
+             il_cut(line ? line + 1 : tail, 150).text);
 }
 
 void il_run_again(char *const *command, il_rerun *run) {

@@ -1,0 +1,255 @@
+"""Advice on the inside of kernels, from an H100's recordings of bench/advise/twins."""
+
+import gzip
+import json
+import math
+import random
+from pathlib import Path
+
+import pytest
+from timelines import LEGACY, Program, advise, ids
+
+ROOT = Path(__file__).parents[2]
+RECORDINGS = ROOT / "tests" / "fixtures" / "kernels"
+MEMORY_ACCESS = ["uncoalesced", "bank_conflicts", "spills", "no_reuse"]
+ACCELERATION = ["occupancy", "small_grid", "divergence", "complementary"]
+FAULTS = MEMORY_ACCESS + ACCELERATION
+
+
+def recording(program, form="first"):
+    return json.loads(gzip.decompress((RECORDINGS / f"{program}-{form}.json.gz").read_bytes()))
+
+
+def launches(trace):
+    return [event for event in trace["traceEvents"] if event.get("cat") == "kernel"]
+
+
+def readouts(trace):
+    return [launch["args"]["readout"] for launch in launches(trace) if "readout" in launch["args"]]
+
+
+def without_counters(trace):
+    for launch in launches(trace):
+        launch["args"].pop("readout", None)
+    return trace
+
+
+@pytest.fixture
+def advise_on(tmp_path):
+    def advised(trace):
+        (tmp_path / "t.json").write_text(json.dumps(trace))
+        return advise("--range", "measured", tmp_path / "t.json")
+
+    return advised
+
+
+def predicted_us(advice):
+    return advice["summary"]["recorded_us"] - advice["findings"][0]["gain_us"]
+
+
+@pytest.mark.parametrize("fault", FAULTS)
+def test_the_fault_is_the_only_finding_and_predicts_its_twin(advise_on, fault):
+    advice, twin = advise_on(recording(fault)), advise_on(recording(fault, "twin"))
+    assert (ids(advice), ids(twin)) == ([fault], [])
+    assert twin["summary"]["counted_kernels"] > 0
+    assert predicted_us(advice) == pytest.approx(twin["summary"]["recorded_us"], rel=0.15)
+    finding = advice["findings"][0]
+    assert finding["level"] == (
+        "memory_access" if fault in MEMORY_ACCESS else "kernel_acceleration"
+    )
+    assert not finding["less_certain"]
+    assert advice["warnings"] == []
+
+
+def test_tuned_kernels_have_no_fault_and_lie_under_the_right_roof(advise_on):
+    kernels = {k["label"]: k for k in advise_on(recording("sound_kernels"))["kernels"]}
+    assert len(kernels) == 11
+    assert not any("remedy" in kernel for kernel in kernels.values())
+    of_arithmetic = {name for name, k in kernels.items() if k["roofline"]["roof"] == "arithmetic"}
+    assert of_arithmetic == {"sgemm", "nbody", "montecarlo", "mriq", "cipher"}
+    sgemm, triad = kernels["sgemm"], kernels["triad"]["roofline"]
+    operations = sgemm["roofline"]["operations_per_second"] * sgemm["sum_us"] / 1e6
+    assert operations == pytest.approx(2 * 4096**3, rel=0.02)
+    intensity = triad["operations_per_second"] / triad["bytes_per_second"]
+    assert intensity == pytest.approx(2 / 12, rel=0.02)
+    assert triad["peak_bytes_per_second"] == pytest.approx(3.35e12, rel=0.01)
+    assert triad["at_roof"]
+
+
+def test_occupancy_names_its_limiter_and_a_better_block(advise_on):
+    advice = advise_on(recording("occupancy"))
+    occupancy = advice["kernels"][0]["occupancy"]
+    assert (occupancy["limiter"], occupancy["warps"]) == ("shared_memory", 12)
+    assert (occupancy["best_block_threads"], occupancy["best_warps"]) == (512, 64)
+    assert "shared memory" in advice["findings"][0]["evidence"]
+    assert "blocks of 512 threads" in advice["findings"][0]["evidence"]
+
+
+def test_three_levels_are_in_one_ranking():
+    findings = advise("--range", "measured", ROOT / "examples/traces/matmul.json")["findings"]
+    assert [f["id"] for f in findings] == ["uncoalesced", "small_grid", "no_reuse", "pageable"]
+    assert len({finding["level"] for finding in findings}) == 3
+
+
+def test_remedies_for_one_kernel_meet_the_same_cap():
+    advice = advise("--range", "measured", ROOT / "examples/traces/matmul.json")
+    summary, roofline = advice["summary"], advice["kernels"][0]["roofline"]
+    least_us = 2 * 8192 * 1024**2 / roofline["peak_operations_per_second"] * 1e6
+    assert least_us < summary["recorded_us"] - summary["combined_gain_us"] < 4000
+
+
+def test_a_gain_is_capped_by_the_next_limit(advise_on):
+    trace = recording("divergence")
+    for readout in readouts(trace):
+        readout["dram__throughput.avg.pct_of_peak_sustained_elapsed"] = 60
+    advice = advise_on(trace)
+    assert advice["kernels"][0]["speedup"] == pytest.approx(1 / (0.6 / 0.9), rel=0.1)
+    assert "limited then by memory bandwidth" in advice["findings"][0]["evidence"]
+
+
+def test_a_kernel_at_its_roof_gets_no_advice(advise_on):
+    trace = recording("bank_conflicts")
+    for readout in readouts(trace):
+        readout["smsp__sass_thread_inst_executed_op_integer_pred_on.sum"] = (
+            0.9
+            * readout["sm__sass_thread_inst_executed_op_integer_pred_on.sum.peak_sustained_elapsed"]
+        )
+    advice = advise_on(trace)
+    assert (ids(advice), advice["kernels"][0]["remark"]) == ([], "at its roof")
+
+
+@pytest.mark.parametrize("fault", FAULTS)
+@pytest.mark.parametrize("sign", ["name", "launcher"])
+def test_a_librarys_kernel_gets_no_advice(advise_on, fault, sign):
+    trace = recording(fault)
+    for launch in launches(trace) if sign == "name" else []:
+        launch["name"] = "void at::native::" + launch["name"].removeprefix("void ")
+    for readout in readouts(trace) if sign == "launcher" else []:
+        readout["launcher"] = "libcusolver.so.12"
+    advice = advise_on(trace)
+    assert ids(advice) == []
+    assert all(kernel["library"] and kernel["roofline"] for kernel in advice["kernels"])
+
+
+def test_kernels_with_a_buffer_in_common_are_not_paired(advise_on):
+    trace = recording("complementary")
+    for readout in readouts(trace):
+        readout["buffers"].append("0x1000")
+    assert ids(advise_on(trace)) == []
+
+
+@pytest.mark.parametrize(
+    ("missing", "switched_off"),
+    [
+        ("bank_conflicts", ["bank_conflicts"]),
+        ("mem_local", ["spills"]),
+        ("sass_data_bytes", ["uncoalesced", "no_reuse"]),
+        ("smsp__thread_inst_executed", ["divergence"]),
+        ("dram__", ["complementary"]),
+        ("ops_path_tensor", []),
+        ("stalled", []),
+    ],
+)
+def test_a_missing_counter_switches_off_only_what_needs_it(advise_on, missing, switched_off):
+    for fault in FAULTS:
+        trace = recording(fault)
+        for readout in readouts(trace):
+            for name in [name for name in readout if missing in name]:
+                del readout[name]
+        advice = advise_on(trace)
+        assert (fault in ids(advice)) == (fault not in switched_off), fault
+        note = f"this GPU lacks the counters to look for {', '.join(switched_off)}"
+        assert advice["warnings"] == ([note] if switched_off else [])
+        assert all(f["less_certain"] == (missing == "dram__") for f in advice["findings"])
+
+
+@pytest.mark.parametrize("fault", FAULTS)
+def test_without_counters_only_the_shape_is_judged(advise_on, fault):
+    advice = advise_on(without_counters(recording(fault)))
+    twin = advise_on(without_counters(recording(fault, "twin")))
+    assert ids(advice) == ([fault] if fault in ("occupancy", "small_grid") else [])
+    assert ids(twin) == []
+    for finding in advice["findings"]:
+        assert finding["less_certain"]
+        assert predicted_us(advice) > twin["summary"]["recorded_us"]
+
+
+def test_another_tools_trace_says_how_to_get_counters(run, advise_on, tmp_path):
+    trace = without_counters(recording("small_grid"))
+    del trace["interlace"]
+    (warning,) = advise_on(trace)["warnings"]
+    assert "another tool" in warning
+    assert "interlace record --counters" in warning
+    assert "; less certain\n" in run("interlace", "advise", tmp_path / "t.json").stdout
+
+
+def test_a_kernel_that_may_wait_on_the_cpu_gets_no_guess(advise_on):
+    trace = without_counters(recording("small_grid"))
+    launches(trace)[1]["args"]["readout"] = {"host_memory": True}
+    assert ids(advise_on(trace)) == []
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_counters_that_make_no_sense_give_no_impossible_advice(run, advise_on, tmp_path, seed):
+    chance = random.Random(seed)
+    trace = recording(FAULTS[seed % len(FAULTS)])
+    for readout in readouts(trace):
+        for name in chance.sample(sorted(readout), 12):
+            readout[name] = chance.choice([0, -1, 1, 1e-300, 1e29, 1e300, None, "many", [], {}])
+    advice = advise_on(trace)
+    assert all(0 < f["gain_us"] < advice["summary"]["recorded_us"] for f in advice["findings"])
+    assert all(1 < k["speedup"] < math.inf for k in advice["kernels"] if "remedy" in k)
+    assert all(None not in k.get("roofline", {}).values() for k in advice["kernels"])
+    text = run("interlace", "advise", "--all", tmp_path / "t.json").stdout
+    assert "nan" not in text
+    assert " inf" not in text
+
+
+class TestOnATimeline:
+    """Kernels without counters, on 100 multiprocessors like an H100's."""
+
+    @staticmethod
+    def advise_on(program, tmp_path, threads=256, registers=32):
+        trace = program.trace()
+        trace["deviceProperties"][0].update(computeMajor=9, computeMinor=0)
+        for launch in launches(trace):
+            launch["args"].update({"block": [threads, 1, 1], "registers per thread": registers})
+        (tmp_path / "t.json").write_text(json.dumps(trace))
+        return advise(tmp_path / "t.json")
+
+    def test_a_faster_kernel_that_nothing_waits_for_saves_nothing(self, tmp_path):
+        program = Program()
+        for _ in range(5):
+            program.launch(1000, stream=100, blocks=10)
+            program.copy("HtoD", 100 << 20, stream=101)
+            program.sync()
+        advice = self.advise_on(program, tmp_path)
+        assert "small_grid" not in ids(advice)
+        assert advice["kernels"][0]["remedy"] == "small_grid"
+        assert advice["kernels"][0]["remark"].endswith("the run would hardly be shorter")
+
+    @pytest.mark.parametrize(("streams", "found"), [([LEGACY] * 8, True), (range(100, 108), False)])
+    def test_small_grids_that_run_together_fill_the_gpu(self, tmp_path, streams, found):
+        program = Program()
+        for stream in streams:
+            program.launch(1000, stream=stream, blocks=12)
+        program.sync()
+        assert ("small_grid" in ids(self.advise_on(program, tmp_path))) == found
+
+    @pytest.mark.parametrize(("blocks", "found"), [(100, False), (104, True), (1004, False)])
+    def test_a_wasteful_last_wave(self, tmp_path, blocks, found):
+        program = Program()
+        program.launch(1000, blocks=blocks)
+        program.sync()
+        findings = self.advise_on(program, tmp_path, threads=1024, registers=64)["findings"]
+        assert ["last wave is only 4% full" in f["evidence"] for f in findings] == [True] * found
+
+    @pytest.mark.parametrize(
+        ("threads", "registers", "limiter", "warps"),
+        [(256, 32, "threads", 64), (32, 32, "blocks", 32), (1024, 40, "registers", 32)],
+    )
+    def test_limiters(self, tmp_path, threads, registers, limiter, warps):
+        program = Program()
+        program.launch(1000)
+        occupancy = self.advise_on(program, tmp_path, threads, registers)["kernels"][0]["occupancy"]
+        assert (occupancy["limiter"], occupancy["warps"]) == (limiter, warps)
