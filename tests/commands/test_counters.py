@@ -14,6 +14,7 @@ from timelines import advise
 
 pytestmark = needs_recorder
 
+SPACES = ("global", "local")
 CYCLES = "sm__cycles_elapsed.avg"
 
 
@@ -248,8 +249,15 @@ class TestOnAGpu:
         rows = [line.strip('"').split('","') for line in lines if line.startswith('"0"')]
         theirs = {row[-3]: float(row[-1].replace(",", "")) for row in rows}
         print(json.dumps({name: [ours[name], theirs[name]] for name in ours}))
+        # What depends on timing is held to 2% of the whole that it is a part of.
+        sectors = sum(ours[f"l1tex__t_sectors_pipe_lsu_mem_{m}_op_ld.sum"] for m in SPACES)
+        wholes = {
+            "pct": 100,
+            "stalled": ours["sm__warps_active.sum"],
+            "conflicts": ours["l1tex__data_pipe_lsu_wavefronts.sum"],
+            "lookup_miss": sectors,
+            "xbar2l1tex": 32 * sectors,
+        }
         for name, value in ours.items():
-            scale = ours["sm__warps_active.sum"] if "stalled" in name else 0
-            scale = 100 if "pct" in name else scale
-            scale = ours["l1tex__data_pipe_lsu_wavefronts.sum"] if "conflicts" in name else scale
-            assert value == pytest.approx(theirs[name], rel=0.1, abs=0.02 * scale), name
+            whole = max((whole for part, whole in wholes.items() if part in name), default=0)
+            assert value == pytest.approx(theirs[name], rel=0.1, abs=0.02 * whole), name

@@ -133,7 +133,7 @@ def test_the_roofline_has_each_kernel_under_its_roof(browse):
         drawRoofline();
         const names = [...byId("rows").rows].slice(1).map((row) => row.cells[0].textContent);
         return { size: [plot.clientWidth, plot.clientHeight],
-                 dots: Object.fromEntries(names.map((name, i) => [name.split(" ")[1], dots[i]])) };""",
+                 dots: Object.fromEntries(names.map((n, i) => [n.split(" ")[1], dots[i]])) };""",
     )
     dots, (width, height) = seen["dots"], seen["size"]
     assert len(dots) >= 11

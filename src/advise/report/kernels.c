@@ -23,6 +23,14 @@ static bool is_finding(const il_advice *advice, const il_strategy *strategy) {
     return false;
 }
 
+static bool has_namesake(const il_kernels *kernels, const il_kernel_profile *kernel) {
+    IL_EACH(const il_kernel_profile, other, kernels->all) {
+        if (other != kernel && other->readings > 0 && other->name == kernel->name)
+            return true;
+    }
+    return false;
+}
+
 /* Why it gets no advice, or what it gets. */
 static il_sentence remark_on(const il_advice *advice, size_t index) {
     const il_kernel_profile *kernel = &advice->kernels.all.items[index];
@@ -37,6 +45,9 @@ static il_sentence remark_on(const il_advice *advice, size_t index) {
                   il_knows_limits(kernel) ? "" : "perhaps ", prospect->speedup,
                   is_finding(advice, prospect->strategy) ? ""
                                                          : ", but the run would hardly be shorter");
+    if (kernel->shape && has_namesake(&advice->kernels, kernel))
+        IL_APPEND(remark.text, "%s(with a grid of %.0f)", *remark.text ? " " : "",
+                  il_blocks_of(kernel->shape));
     return remark;
 }
 
@@ -52,10 +63,19 @@ static il_text rate_text(double rate, const char *unit) {
     return text;
 }
 
+/* Without its namespaces, if there is no room for them. */
+static il_words name_in_row(const il_kernel_profile *kernel) {
+    const il_words label = il_label_of(kernel);
+    const char *name = label.text;
+    while (strlen(name) > NAME_COLUMNS && strstr(name, "::"))
+        name = strstr(name, "::") + 2;
+    return il_cut(name, NAME_COLUMNS);
+}
+
 static void print_row(FILE *file, const il_advice *advice, size_t index) {
     const il_kernel_profile *kernel = &advice->kernels.all.items[index];
     const il_roofline *place = &kernel->roofline;
-    fprintf(file, "%-*s %9s", NAME_COLUMNS, il_cut(il_label_of(kernel).text, NAME_COLUMNS).text,
+    fprintf(file, "%-*s %9s", NAME_COLUMNS, name_in_row(kernel).text,
             il_seconds_text(kernel->seconds).text);
     if (place->arithmetic)
         fprintf(file, " %7.*f %11s %3.0f%% of %-6s",
