@@ -34,6 +34,10 @@ typedef struct il_edit {
     bool is_guess; /* for want of counters */
 } il_edit;
 
+/* Finds the fault in a kernel, changes the load as its remedy would, and says what it found, in
+ * words that follow the kernel's name. False if the kernel does not have it. */
+typedef bool il_remedy(const il_kernel_profile *kernel, il_load *load, il_words *found);
+
 struct il_strategy {
     const char *id;
     const char *level;
@@ -43,9 +47,10 @@ struct il_strategy {
     const char *in_cuda;
     const char *in_pytorch;
     const char *in_interlace;
-    bool edits_gaps; /* so its place is before the calls that it marks */
-    bool fills_gpu;  /* so it is no use to a kernel that has company */
-    uint64_t needs;  /* counters */
+    bool edits_gaps;   /* so its place is before the calls that it marks */
+    bool fills_gpu;    /* so it is no use to a kernel that has company */
+    uint64_t needs;    /* counters */
+    il_remedy *remedy; /* for il_apply_remedy */
     void (*apply)(il_edit *edit);
 };
 

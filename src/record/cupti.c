@@ -36,9 +36,10 @@ const char *il_cupti_load(void) {
 static bool load_driver(void) {
     void *driver = dlopen("libcuda.so.1", RTLD_NOW | RTLD_NOLOAD);
     driver = driver ? driver : RTLD_DEFAULT;
-    return find(driver, "cuFuncGetParamInfo", (void *)&il_driver.FuncGetParamInfo) &&
-           find(driver, "cuKernelGetParamInfo", (void *)&il_driver.KernelGetParamInfo) &&
-           find(driver, "cuPointerGetAttributes", (void *)&il_driver.PointerGetAttributes);
+    bool found = true;
+#define FIND_DRIVER(name) found = found && find(driver, "cu" #name, (void *)&il_driver.name);
+    IL_DRIVER_FUNCTIONS(FIND_DRIVER)
+    return found;
 }
 
 const char *il_profiling_load(void) {

@@ -40,10 +40,13 @@ typedef struct il_profiling_functions {
     IL_PROFILING_FUNCTIONS(IL_DECLARE_CUPTI)
 } il_profiling_functions;
 
+#define IL_DRIVER_FUNCTIONS(X) X(FuncGetParamInfo) X(KernelGetParamInfo) X(PointerGetAttributes)
+
+// NOLINTNEXTLINE(bugprone-macro-parentheses): a declarator
+#define IL_DECLARE_DRIVER(name) __typeof__(cu##name) *name;
+
 typedef struct il_driver_functions {
-    __typeof__(cuFuncGetParamInfo) *FuncGetParamInfo;
-    __typeof__(cuKernelGetParamInfo) *KernelGetParamInfo;
-    __typeof__(cuPointerGetAttributes) *PointerGetAttributes;
+    IL_DRIVER_FUNCTIONS(IL_DECLARE_DRIVER)
 } il_driver_functions;
 
 extern il_profiling_functions il_profiling;

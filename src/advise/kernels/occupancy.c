@@ -72,7 +72,7 @@ static void find_best_block(const il_chip *chip, const il_kernel_shape *shape, i
 il_occupancy il_occupancy_of(const il_gpu_facts *gpu, const il_kernel_shape *shape) {
     const double threads = (double)shape->block[0] * shape->block[1] * shape->block[2];
     il_chip chip;
-    if (!find_chip(gpu, &chip) || threads < 1 || threads > MOST_BLOCK_THREADS ||
+    if (!find_chip(gpu, &chip) || threads < 1 || threads > (double)MOST_BLOCK_THREADS ||
         shape->registers == 0 || il_blocks_of(shape) < 1)
         return (il_occupancy){0};
     const il_footprint block = footprint_with(&chip, shape, (size_t)threads);

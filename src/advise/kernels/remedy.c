@@ -60,8 +60,9 @@ static void shorten_tasks(il_edit *edit, change *changes) {
     IL_EACH(il_host_step, step, script->steps) {
         IL_EACH_TASK(task, script, step) {
             const il_id kernel = edit->kernels->of_op[task->op];
-            if (kernel == IL_NONE || changes[kernel].speedup == 0 || step->call == IL_NONE ||
-                step->dropped || (edit->strategy->fills_gpu && task->accompanied))
+            if (kernel >= edit->kernels->all.count || changes[kernel].speedup == 0 ||
+                step->call == IL_NONE || step->dropped ||
+                (edit->strategy->fills_gpu && task->accompanied))
                 continue;
             const double before = task->duration;
             il_shorten_task(edit, step, task, 1 / changes[kernel].speedup);
@@ -72,7 +73,7 @@ static void shorten_tasks(il_edit *edit, change *changes) {
     }
 }
 
-static void explain(il_edit *edit, il_remedy *remedy, const change *changes) {
+static void explain(il_edit *edit, const change *changes) {
     size_t most = 0;
     size_t changed = 0;
     for (size_t i = 0; i < edit->kernels->all.count; i++) {
@@ -86,7 +87,7 @@ static void explain(il_edit *edit, il_remedy *remedy, const change *changes) {
     const il_kernel_profile *kernel = &edit->kernels->all.items[most];
     il_load load = kernel->load;
     il_words found = {""};
-    remedy(kernel, &load, &found);
+    edit->strategy->remedy(kernel, &load, &found);
     const double each = kernel->seconds / (double)kernel->launches;
     edit->is_guess = !il_knows_limits(kernel);
     IL_APPEND(edit->evidence, "%s %s. It %s take %s instead of %s", il_label_of(kernel).text,
@@ -102,13 +103,14 @@ static void explain(il_edit *edit, il_remedy *remedy, const change *changes) {
                   changed == 2 ? " has" : "s have");
 }
 
-void il_apply_remedy(il_edit *edit, il_remedy *remedy) {
+void il_apply_remedy(il_edit *edit) {
     change *changes = IL_NEW(change, edit->kernels->all.count);
     bool any = false;
     for (size_t i = 0; i < edit->kernels->all.count; i++) {
         const il_kernel_profile *kernel = &edit->kernels->all.items[i];
         il_load load = edit->loads[i];
-        if (!is_open_to(kernel, edit->strategy) || !remedy(kernel, &load, &(il_words){""}))
+        if (!is_open_to(kernel, edit->strategy) ||
+            !edit->strategy->remedy(kernel, &load, &(il_words){""}))
             continue;
         const double speedup = speedup_from(kernel, &edit->loads[i], &load);
         if (speedup >= LEAST_SPEEDUP) {
@@ -119,7 +121,7 @@ void il_apply_remedy(il_edit *edit, il_remedy *remedy) {
     }
     if (any) {
         shorten_tasks(edit, changes);
-        explain(edit, remedy, changes);
+        explain(edit, changes);
     }
     free(changes);
 }

@@ -7,13 +7,9 @@
 #define IL_SECTOR_BYTES 32.0
 #define IL_WAVEFRONT_BYTES 128.0
 
-/* Finds the fault in a kernel, changes the load as its remedy would, and says what it found, in
- * words that follow the kernel's name. False if the kernel does not have it. */
-typedef bool il_remedy(const il_kernel_profile *kernel, il_load *load, il_words *found);
-
-/* To each kernel that its user can change, that is below its roof, and that has the counters which
- * the strategy needs. */
-void il_apply_remedy(il_edit *edit, il_remedy *remedy);
+/* The strategy's, to each kernel that its user can change, that is below its roof, and that has the
+ * counters which the strategy needs. */
+void il_apply_remedy(il_edit *edit);
 
 /* Parts of a kernel's traffic. A counter that is missing counts as nothing. */
 double il_local_wavefronts(const il_kernel_profile *kernel);

@@ -56,8 +56,11 @@ static il_sentence remark_on(const il_advice *advice, size_t index) {
 static il_text rate_text(double rate, const char *unit) {
     static const char prefixes[] = "MGTP";
     size_t prefix = 0;
-    for (rate /= 1e6; rate >= 999.5 && prefix + 2 < sizeof prefixes; rate /= 1000)
+    rate /= 1e6;
+    while (rate >= 999.5 && prefix + 2 < sizeof prefixes) {
+        rate /= 1000;
         prefix++;
+    }
     il_text text = {""};
     IL_APPEND(text.text, "%.3g %c%s/s", rate, prefixes[prefix], unit);
     return text;

@@ -18,10 +18,6 @@ static bool spread_over_banks(const il_kernel_profile *k, il_load *load, il_word
     return true;
 }
 
-static void apply(il_edit *edit) {
-    il_apply_remedy(edit, spread_over_banks);
-}
-
 const il_strategy il_bank_conflicts_strategy = {
     .id = "bank_conflicts",
     .level = IL_MEMORY_ACCESS,
@@ -34,4 +30,5 @@ const il_strategy il_bank_conflicts_strategy = {
     .in_interlace = "",
     .needs = IL_NEEDS(LOAD_CONFLICTS) | IL_NEEDS(STORE_CONFLICTS) | IL_NEEDS(SHARED_WAVEFRONTS) |
              IL_NEEDS(L1_WAVEFRONTS),
-    .apply = apply};
+    .remedy = spread_over_banks,
+    .apply = il_apply_remedy};

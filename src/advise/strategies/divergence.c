@@ -5,7 +5,7 @@
 static const double MOST_ACTIVE = 0.7;
 
 static bool converge(const il_kernel_profile *k, il_load *load, il_words *found) {
-    const double lanes = IL_WARP * il_lanes_of(&k->occupancy);
+    const double lanes = (double)IL_WARP * il_lanes_of(&k->occupancy);
     const double threads = IL_COUNT(k, THREAD_INSTRUCTIONS) / IL_COUNT(k, INSTRUCTIONS);
     const double active = threads / lanes;
     if (!(threads >= 1 && active <= MOST_ACTIVE))
@@ -16,10 +16,6 @@ static bool converge(const il_kernel_profile *k, il_load *load, il_words *found)
               "has only %.1f of a warp's %.0f threads active in an average instruction", threads,
               lanes);
     return true;
-}
-
-static void apply(il_edit *edit) {
-    il_apply_remedy(edit, converge);
 }
 
 const il_strategy il_divergence_strategy = {
@@ -33,4 +29,5 @@ const il_strategy il_divergence_strategy = {
     .in_pytorch = "",
     .in_interlace = "",
     .needs = IL_NEEDS(INSTRUCTIONS) | IL_NEEDS(THREAD_INSTRUCTIONS),
-    .apply = apply};
+    .remedy = converge,
+    .apply = il_apply_remedy};

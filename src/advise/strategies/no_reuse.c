@@ -39,10 +39,6 @@ static bool tile(const il_kernel_profile *k, il_load *load, il_words *found) {
     return true;
 }
 
-static void apply(il_edit *edit) {
-    il_apply_remedy(edit, tile);
-}
-
 const il_strategy il_no_reuse_strategy = {
     .id = "no_reuse",
     .level = IL_MEMORY_ACCESS,
@@ -56,4 +52,5 @@ const il_strategy il_no_reuse_strategy = {
     .in_interlace = "",
     .needs = IL_NEEDS(LOADS) | IL_NEEDS(LOADED_BYTES) | IL_NEEDS(L2_READ_BYTES) |
              IL_NEEDS(L1_WAVEFRONTS),
-    .apply = apply};
+    .remedy = tile,
+    .apply = il_apply_remedy};

@@ -49,10 +49,6 @@ static bool resize_blocks(const il_kernel_profile *k, il_load *load, il_words *f
     return true;
 }
 
-static void apply(il_edit *edit) {
-    il_apply_remedy(edit, resize_blocks);
-}
-
 const il_strategy il_occupancy_strategy = {
     .id = "occupancy",
     .level = IL_KERNEL_ACCELERATION,
@@ -65,4 +61,5 @@ const il_strategy il_occupancy_strategy = {
     .in_pytorch = "",
     .in_interlace = "",
     .fills_gpu = true,
-    .apply = apply};
+    .remedy = resize_blocks,
+    .apply = il_apply_remedy};

@@ -28,9 +28,9 @@ static void describe(const il_kernel_profile *k, il_words *found) {
     const size_t blocks = (size_t)il_blocks_of(k->shape);
     IL_APPEND(found->text, "has %zu block%s, where %zu multiprocessors hold %zu at once", blocks,
               il_plural(blocks), o->processors, room);
-    if (blocks > room)
+    if (o->waves > 1)
         IL_APPEND(found->text, ", so its last wave is only %.0f%% full",
-                  100 * (double)(blocks % room) / (double)room);
+                  100 * (o->waves - floor(o->waves)));
 }
 
 static bool spread_out(const il_kernel_profile *k, il_load *load, il_words *found) {
@@ -45,10 +45,6 @@ static bool spread_out(const il_kernel_profile *k, il_load *load, il_words *foun
     return true;
 }
 
-static void apply(il_edit *edit) {
-    il_apply_remedy(edit, spread_out);
-}
-
 const il_strategy il_small_grid_strategy = {
     .id = "small_grid",
     .level = IL_KERNEL_ACCELERATION,
@@ -61,4 +57,5 @@ const il_strategy il_small_grid_strategy = {
     .in_interlace =
         "il_batch_run(batch);   // runs narrow kernels of independent jobs side by side",
     .fills_gpu = true,
-    .apply = apply};
+    .remedy = spread_out,
+    .apply = il_apply_remedy};

@@ -27,10 +27,6 @@ static bool keep_in_registers(const il_kernel_profile *k, il_load *load, il_word
     return true;
 }
 
-static void apply(il_edit *edit) {
-    il_apply_remedy(edit, keep_in_registers);
-}
-
 const il_strategy il_spills_strategy = {
     .id = "spills",
     .level = IL_MEMORY_ACCESS,
@@ -44,4 +40,5 @@ const il_strategy il_spills_strategy = {
     .needs = IL_NEEDS(LOCAL_LOADS) | IL_NEEDS(LOCAL_STORES) | IL_NEEDS(LOCAL_LOADED_SECTORS) |
              IL_NEEDS(LOCAL_STORED_SECTORS) | IL_NEEDS(LOADED_SECTORS) | IL_NEEDS(STORED_SECTORS) |
              IL_NEEDS(INSTRUCTIONS) | IL_NEEDS(L2_WRITTEN_BYTES),
-    .apply = apply};
+    .remedy = keep_in_registers,
+    .apply = il_apply_remedy};

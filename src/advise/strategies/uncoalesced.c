@@ -43,10 +43,6 @@ static bool coalesce(const il_kernel_profile *k, il_load *load, il_words *found)
     return true;
 }
 
-static void apply(il_edit *edit) {
-    il_apply_remedy(edit, coalesce);
-}
-
 const il_strategy il_uncoalesced_strategy = {
     .id = "uncoalesced",
     .level = IL_MEMORY_ACCESS,
@@ -60,4 +56,5 @@ const il_strategy il_uncoalesced_strategy = {
     .needs = IL_NEEDS(LOADS) | IL_NEEDS(STORES) | IL_NEEDS(LOADED_BYTES) | IL_NEEDS(STORED_BYTES) |
              IL_NEEDS(LOADED_SECTORS) | IL_NEEDS(STORED_SECTORS) | IL_NEEDS(L1_WAVEFRONTS) |
              IL_NEEDS(L2_READ_BYTES) | IL_NEEDS(L2_WRITTEN_BYTES),
-    .apply = apply};
+    .remedy = coalesce,
+    .apply = il_apply_remedy};

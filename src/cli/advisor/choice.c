@@ -9,6 +9,7 @@ typedef struct launch {
     il_id op;
     uint32_t earlier;
     double seconds;
+    const il_kernel_shape *shape;
 } launch;
 
 typedef struct candidates {
@@ -58,7 +59,8 @@ static candidates *find_candidates(const il_trace *trace, const il_kernel_groups
         if (omission == IL_OMISSION_NONE && !is_direct)
             omission = IL_OMISSION_GRAPH;
         if (omission == IL_OMISSION_NONE)
-            IL_PUSH(all[group].launches, (launch){id, earlier, op->end - op->start});
+            IL_PUSH(all[group].launches,
+                    (launch){id, earlier, op->end - op->start, il_shape_of(trace, op)});
         else if (all[group].omission != IL_OMISSION_RESIDENT)
             all[group].omission = omission;
     }
@@ -92,8 +94,8 @@ static void add_line(il_choice *choice, il_sheet *sheet, const il_trace *trace, 
     const il_gpu_op *op = &trace->ops.items[l->op];
     il_sheet_line *line = &sheet->lines[sheet->count];
     line->key.name = key_of_name(trace, op->name);
-    memcpy(line->key.grid, il_shape_of(trace, op)->grid, sizeof line->key.grid);
-    memcpy(line->key.block, il_shape_of(trace, op)->block, sizeof line->key.block);
+    memcpy(line->key.grid, l->shape->grid, sizeof line->key.grid);
+    memcpy(line->key.block, l->shape->block, sizeof line->key.block);
     line->earlier = l->earlier;
     choice->ops[sheet->count++] = l->op;
     kernel->lines++;
