@@ -18,7 +18,7 @@ template <bool coalesced, unsigned count, class Work> static __device__ void for
 static __device__ void butterfly(float2 *points, const float2 *roots, unsigned i, unsigned span) {
     const unsigned within = i & (span - 1);
     const unsigned low = 2 * i - within;
-    const float2 root = roots[within * (N / 2 / span)];
+    const float2 root = roots[size_t{within} * (N / 2 / span)];
     const float2 a = points[low];
     const float2 b = points[low + span];
     const float2 turned = {root.x * b.x - root.y * b.y, root.x * b.y + root.y * b.x};

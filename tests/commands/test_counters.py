@@ -205,7 +205,7 @@ class TestOnAGpu:
 
     def test_every_way_of_launching(self, count_on_gpu, tmp_path):
         kernels, warnings = count_on_gpu(BIN / "test-awkward")
-        assert {name.split("(way)")[1][0] for name in read_names(kernels)} == set("0124")
+        assert {name.split("<")[1][0] for name in read_names(kernels)} == set("0124")
         assert "second run" not in warnings
         assert "count_up: the kernels of graphs are not read" in warnings
         assert "await_host: a kernel that is given host memory" in warnings

@@ -9,7 +9,7 @@ constexpr unsigned THREADS = 256;
 constexpr unsigned ROUNDS = 2000;
 constexpr long long DEADLINE_CYCLES = 10'000'000'000;
 
-enum way { PLAIN, EXTENDED, COOPERATIVE, CAPTURED, THREADED };
+constexpr int PLAIN = 0, EXTENDED = 1, COOPERATIVE = 2, CAPTURED = 3, THREADED = 4;
 
 static void check(cudaError_t error) {
     if (error != cudaSuccess) {
@@ -19,7 +19,7 @@ static void check(cudaError_t error) {
 }
 
 /* It works in place, so a replay that left its effect would show. */
-template <way> __global__ void count_up(unsigned *words, unsigned zero) {
+template <int way> static __global__ void count_up(unsigned *words, unsigned zero) {
     for (unsigned i = blockIdx.x * THREADS + threadIdx.x; i < WORDS; i += gridDim.x * THREADS) {
         unsigned noise = i;
         for (unsigned round = 0; round < ROUNDS; round++)
@@ -28,7 +28,7 @@ template <way> __global__ void count_up(unsigned *words, unsigned zero) {
     }
 }
 
-__global__ void await_host(volatile unsigned *flag) {
+static __global__ void await_host(volatile unsigned *flag) {
     const long long start = clock64();
     while (*flag == 0 && clock64() - start < DEADLINE_CYCLES) {
     }

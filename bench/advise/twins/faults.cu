@@ -52,7 +52,7 @@ template <unsigned padding> static __global__ void transpose(const uint32_t *in,
     }
 }
 
-void transpose_image(const uint32_t *in, uint32_t *out, size_t, bool fixed) {
+void transpose_image(const uint32_t *in, uint32_t *out, size_t /*words*/, bool fixed) {
     const dim3 grid(IMAGE_SIDE / WARP, IMAGE_SIDE / WARP);
     (fixed ? transpose<1> : transpose<0>)<<<grid, dim3(WARP, TILE_ROWS)>>>(in, out);
 }

@@ -73,10 +73,10 @@ static void shorten_tasks(il_edit *edit, change *changes) {
     }
 }
 
-static void explain(il_edit *edit, const change *changes) {
+static void explain(il_edit *edit, const change *changes, size_t count) {
     size_t most = 0;
     size_t changed = 0;
-    for (size_t i = 0; i < edit->kernels->all.count; i++) {
+    for (size_t i = 0; i < count; i++) {
         most = changes[i].saved > changes[most].saved ? i : most;
         changed += changes[i].saved > 0;
         if (edit->speedups && changes[i].saved > 0)
@@ -104,9 +104,10 @@ static void explain(il_edit *edit, const change *changes) {
 }
 
 void il_apply_remedy(il_edit *edit) {
-    change *changes = IL_NEW(change, edit->kernels->all.count);
+    const size_t count = edit->kernels->all.count;
+    change *changes = IL_NEW(change, count);
     bool any = false;
-    for (size_t i = 0; i < edit->kernels->all.count; i++) {
+    for (size_t i = 0; i < count; i++) {
         const il_kernel_profile *kernel = &edit->kernels->all.items[i];
         il_load load = edit->loads[i];
         if (!is_open_to(kernel, edit->strategy) ||
@@ -121,7 +122,7 @@ void il_apply_remedy(il_edit *edit) {
     }
     if (any) {
         shorten_tasks(edit, changes);
-        explain(edit, changes);
+        explain(edit, changes, count);
     }
     free(changes);
 }
