@@ -15,10 +15,10 @@
 typedef enum il_direction { IL_UPLOAD, IL_DOWNLOAD, IL_WITHIN_DEVICE } il_direction;
 
 /* Two streams, each with processors of its own. */
-typedef struct il_partition {
+typedef struct il_division {
     void *streams[2];
     void *contexts[2]; /* the backend's */
-} il_partition;
+} il_division;
 
 typedef struct il_backend {
     bool shares_host_memory;  /* kernels work on any memory where it lies */
@@ -84,8 +84,8 @@ typedef struct il_backend {
     il_status (*release_processors)(il_device *device, void *stream);
 
     /* Optional: the second stream gets about so many processors, and the first the rest. */
-    il_status (*partition_create)(il_device *device, size_t processors, il_partition *partition);
-    void (*partition_destroy)(il_device *device, il_partition *partition); /* an idle one */
+    il_status (*partition_create)(il_device *device, size_t processors, il_division *partition);
+    void (*partition_destroy)(il_device *device, il_division *partition); /* an idle one */
 } il_backend;
 
 extern const il_backend il_host_backend;

@@ -62,7 +62,7 @@ static void heed_cancellation(engine *e) {
 }
 
 static size_t max_in_flight(const il_pipeline *p) {
-    const il_shape *shape = &p->schedule.shape;
+    const il_chunking *shape = &p->schedule.shape;
     if (shape->serial)
         return 1;
     if (p->schedule.known.on_threads)

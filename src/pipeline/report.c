@@ -7,12 +7,12 @@
 
 void il_pipeline_note_shape(il_pipeline *pipeline) {
     const il_schedule *schedule = &pipeline->schedule;
-    const il_shape *shape = &schedule->shape;
+    const il_chunking *shape = &schedule->shape;
     il_pipeline_plan *plan = &pipeline->plan;
     if (schedule->split != IL_SPLIT_AUTO)
         plan->split = schedule->split;
     else if (!shape->serial)
-        plan->split = il_shape_is_equal(shape) || pipeline->options.chunk_items
+        plan->split = il_chunking_is_equal(shape) || pipeline->options.chunk_items
                           ? IL_SPLIT_EQUAL
                           : IL_SPLIT_PROPORTIONAL;
 

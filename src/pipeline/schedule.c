@@ -16,7 +16,7 @@ static il_model current_model(const il_schedule *schedule) {
     return il_model_workload(&schedule->known, &schedule->workload, schedule->weight);
 }
 
-static il_shape plan(const il_schedule *schedule, const il_model *model, il_split split) {
+static il_chunking plan(const il_schedule *schedule, const il_model *model, il_split split) {
     if (split == IL_SPLIT_SERIAL)
         return il_plan_serial(model);
     if (schedule->known.on_threads)
@@ -28,7 +28,7 @@ static il_shape plan(const il_schedule *schedule, const il_model *model, il_spli
 
 /* Without a compute rate, chunk sizes say nothing about chunk times, which matters where the run
  * has to stay responsive. */
-static il_shape first_shape(const il_schedule *schedule) {
+static il_chunking first_shape(const il_schedule *schedule) {
     const il_knowledge *known = &schedule->known;
     const il_model model = current_model(schedule);
     const bool may_vary =
@@ -38,12 +38,12 @@ static il_shape first_shape(const il_schedule *schedule) {
     if (known->on_threads) {
         const double halo_share = (double)schedule->workload.halo_room_bytes /
                                   (double)il_max(schedule->workload.footprint, 1);
-        il_shape probe =
+        il_chunking probe =
             il_plan_probe(&model, il_fmax(THREAD_PROBE_SHARE, halo_share), model.most_lanes);
         il_predict_threads(&model, &probe);
         return probe;
     }
-    const il_shape planned = plan(schedule, &model, schedule->split);
+    const il_chunking planned = plan(schedule, &model, schedule->split);
     return known->shows_progress && planned.first > GPU_PROBE_SHARE
                ? il_plan_probe(&model, GPU_PROBE_SHARE,
                                il_max(model.least_lanes, il_min(2, model.most_lanes)))
@@ -92,13 +92,14 @@ void il_schedule_note_chunk(il_schedule *schedule, double weight, double seconds
 }
 
 /* Returns the new number of candidates. */
-static size_t propose(il_schedule *schedule, const il_model *model, size_t count, il_shape shape) {
+static size_t propose(il_schedule *schedule, const il_model *model, size_t count,
+                      il_chunking shape) {
     if (schedule->known.on_threads && !shape.serial)
         il_predict_threads(model, &shape);
     else
         il_model_predict(model, &shape);
     for (size_t i = 0; i < count; i++) {
-        const il_shape *known = &schedule->candidates[i];
+        const il_chunking *known = &schedule->candidates[i];
         if (known->chunks == shape.chunks && (known->lanes == shape.lanes || shape.chunks == 1))
             return count;
     }
@@ -123,14 +124,15 @@ static size_t propose_rivals(il_schedule *schedule, const il_model *model, doubl
         const il_model other = with_fixed_costs_times(*model, factors[i]);
         count = propose(schedule, model, count, plan(schedule, &other, IL_SPLIT_AUTO));
     }
-    const il_shape first = schedule->candidates[0];
+    const il_chunking first = schedule->candidates[0];
     if (!first.serial) {
-        const il_split other = il_shape_is_equal(&first) ? IL_SPLIT_PROPORTIONAL : IL_SPLIT_EQUAL;
+        const il_split other =
+            il_chunking_is_equal(&first) ? IL_SPLIT_PROPORTIONAL : IL_SPLIT_EQUAL;
         count = propose(schedule, model, count, plan(schedule, model, other));
         /* More lanes help only where compute is the limit; elsewhere they delay each other. */
         const double copy_seconds =
             model->duplex_slowdown * il_fmax(model->upload.seconds, model->download.seconds);
-        il_shape relaned = first;
+        il_chunking relaned = first;
         relaned.lanes = il_allowed_lanes(
             model, model->compute.seconds > copy_seconds || first.lanes == 1 ? 2 * first.lanes : 1);
         count = propose(schedule, model, count, relaned);
@@ -179,7 +181,7 @@ size_t il_schedule_next(const il_schedule *schedule, const il_layout *layout, si
     size_t count = left;
     if (!schedule->shape.serial) {
         const double done = il_layout_weight(layout, first) / schedule->weight;
-        const double share = il_shape_next(&schedule->shape, done);
+        const double share = il_chunking_next(&schedule->shape, done);
         if (done + share < IL_ALL_SHARES) {
             const size_t items = il_layout_items_weighing(layout, first, share * schedule->weight);
             const size_t granules = (items + layout->granule / 2) / layout->granule;

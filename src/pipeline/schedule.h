@@ -19,11 +19,11 @@ typedef struct il_schedule {
     double weight;
     size_t staging_threads;
 
-    il_shape shape; /* in force */
-    bool timing;    /* this run's chunks are timed */
+    il_chunking shape; /* in force */
+    bool timing;       /* this run's chunks are timed */
     size_t timed_runs;
     il_chooser chooser;
-    il_shape candidates[IL_RIVAL_SHAPES];
+    il_chunking candidates[IL_RIVAL_SHAPES];
 } il_schedule;
 
 /* Sets the shape for the next run. */

@@ -9,7 +9,7 @@
 static const double UNHIDDEN_SHARE = 1.0 / 32;
 
 /* In a geometric series each term is the first plus (ratio - 1) times the sum of those before. */
-double il_shape_next(const il_shape *shape, double done) {
+double il_chunking_next(const il_chunking *shape, double done) {
     const double left = 1 - done;
     const double grown = shape->first + (shape->growth - 1) * done;
     const double shrunk = (shape->last + (shape->shrink - 1) * left) / shape->shrink;
@@ -30,8 +30,8 @@ typedef struct engine {
     double left_seconds; /* of that chunk, at full speed */
 } engine;
 
-static void start_next(engine *e, const il_shape *shape) {
-    e->share = il_shape_next(shape, e->done);
+static void start_next(engine *e, const il_chunking *shape) {
+    e->share = il_chunking_next(shape, e->done);
     e->left_seconds = e->share * e->stage->seconds + e->stage->chunk_seconds;
 }
 
@@ -58,7 +58,7 @@ static double compute(const il_stage *stage, size_t lanes, double share, double 
     return start + work + stage->chunk_seconds;
 }
 
-static void play(const il_model *model, il_shape *shape) {
+static void play(const il_model *model, il_chunking *shape) {
     const size_t depth = shape->serial ? 1 : il_min(il_max(model->depth, 1), IL_MODEL_MAX_DEPTH);
     engine up = {.stage = &model->upload};
     engine down = {.stage = &model->download};
@@ -99,7 +99,7 @@ static void play(const il_model *model, il_shape *shape) {
 }
 
 /* The same chunks on a job cut down to about this many of the largest. */
-static il_shape play_shortened(il_model model, il_shape shape, double chunks) {
+static il_chunking play_shortened(il_model model, il_chunking shape, double chunks) {
     const double part = chunks * shape.largest;
     model.upload.seconds *= part;
     model.compute.seconds *= part;
@@ -112,7 +112,7 @@ static il_shape play_shortened(il_model model, il_shape shape, double chunks) {
     return shape;
 }
 
-void il_model_predict(const il_model *model, il_shape *shape) {
+void il_model_predict(const il_model *model, il_chunking *shape) {
     const double sample = 128;
     const double further_chunks = 1 / shape->largest - 2 * sample;
     if (further_chunks < sample) {
@@ -120,8 +120,8 @@ void il_model_predict(const il_model *model, il_shape *shape) {
         return;
     }
     /* Between its ramps a long job is steady, so two short ones tell what each chunk adds. */
-    const il_shape shorter = play_shortened(*model, *shape, sample);
-    const il_shape longer = play_shortened(*model, *shape, 2 * sample);
+    const il_chunking shorter = play_shortened(*model, *shape, sample);
+    const il_chunking longer = play_shortened(*model, *shape, 2 * sample);
     shape->chunks = longer.chunks + (size_t)(further_chunks + 0.5);
     shape->seconds = longer.seconds + further_chunks * (longer.seconds - shorter.seconds) / sample;
 }

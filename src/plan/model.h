@@ -45,7 +45,7 @@ static inline size_t il_allowed_lanes(const il_model *model, size_t lanes) {
 #define IL_CHUNKS_PER_LANE 8
 
 /* Chunks grow geometrically from `first`, stay at `largest`, and shrink geometrically to `last`. */
-typedef struct il_shape {
+typedef struct il_chunking {
     double first;
     double growth;
     double largest;
@@ -55,22 +55,22 @@ typedef struct il_shape {
     bool serial; /* one chunk at a time, on one stream */
     size_t chunks;
     double seconds; /* predicted */
-} il_shape;
+} il_chunking;
 
-static inline il_shape il_equal_shape(double share, size_t lanes) {
-    return (il_shape){
+static inline il_chunking il_equal_shape(double share, size_t lanes) {
+    return (il_chunking){
         .first = share, .growth = 1, .largest = share, .shrink = 1, .last = share, .lanes = lanes};
 }
 
-static inline bool il_shape_is_equal(const il_shape *shape) {
+static inline bool il_chunking_is_equal(const il_chunking *shape) {
     return shape->growth == 1 && shape->shrink == 1;
 }
 
 /* The share of the chunk that starts after `done`. It depends on nothing else, so one shape can
  * take over from another in the middle of a run. */
-double il_shape_next(const il_shape *shape, double done);
+double il_chunking_next(const il_chunking *shape, double done);
 
 /* Plays the shape through the engines, and sets its `chunks` and `seconds`. */
-void il_model_predict(const il_model *model, il_shape *shape);
+void il_model_predict(const il_model *model, il_chunking *shape);
 
 #endif

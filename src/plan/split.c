@@ -26,20 +26,20 @@ static size_t plan_lanes(const il_model *model, double share) {
     return il_allowed_lanes(model, (size_t)busy_lanes + 1);
 }
 
-static void keep_better(const il_model *model, il_shape shape, il_shape *best) {
+static void keep_better(const il_model *model, il_chunking shape, il_chunking *best) {
     il_model_predict(model, &shape);
     if (best->chunks == 0 || shape.seconds < WORTHWHILE * best->seconds)
         *best = shape;
 }
 
-il_shape il_plan_serial(const il_model *model) {
-    il_shape shape = il_equal_shape(il_allowed_share(model, 1), 1);
+il_chunking il_plan_serial(const il_model *model) {
+    il_chunking shape = il_equal_shape(il_allowed_share(model, 1), 1);
     shape.serial = true;
     il_model_predict(model, &shape);
     return shape;
 }
 
-static void try_equal(const il_model *model, double share, il_shape *best) {
+static void try_equal(const il_model *model, double share, il_chunking *best) {
     keep_better(model, il_equal_shape(share, plan_lanes(model, share)), best);
 }
 
@@ -71,24 +71,24 @@ static void plan_ramp(const il_model *model, const il_stage *copy, ramp_style st
     }
 }
 
-static void try_proportional(const il_model *model, double largest, il_shape *best) {
+static void try_proportional(const il_model *model, double largest, il_chunking *best) {
     /* Fixed costs bend the ideal series, so the model picks among a few. */
     static const ramp_style styles[] = {{0.3, 1}, {0.3, 0.4}, {0.5, 1}, {0.8, 1}, {0.8, 3}};
     bool tried_equal = false;
     for (size_t i = 0; i < IL_COUNT_OF(styles); i++) {
-        il_shape shape = il_equal_shape(largest, 1);
+        il_chunking shape = il_equal_shape(largest, 1);
         plan_ramp(model, &model->upload, styles[i], &shape.growth, &shape.first);
         plan_ramp(model, &model->download, styles[i], &shape.shrink, &shape.last);
         shape.lanes = plan_lanes(model, largest);
-        if (!tried_equal || !il_shape_is_equal(&shape))
+        if (!tried_equal || !il_chunking_is_equal(&shape))
             keep_better(model, shape, best);
-        tried_equal |= il_shape_is_equal(&shape);
+        tried_equal |= il_chunking_is_equal(&shape);
     }
 }
 
-static il_shape search(const il_model *model,
-                       void (*try_share)(const il_model *, double, il_shape *)) {
-    il_shape best = {0};
+static il_chunking search(const il_model *model,
+                          void (*try_share)(const il_model *, double, il_chunking *)) {
+    il_chunking best = {0};
     size_t count = (size_t)(1 / il_allowed_share(model, 1) + 0.999);
     for (int fruitless = 0; fruitless < FRUITLESS_STEPS; count += il_div_up(count, 4)) {
         const double share = il_allowed_share(model, 1 / (double)il_max(count, 1));
@@ -101,26 +101,26 @@ static il_shape search(const il_model *model,
     return best;
 }
 
-il_shape il_plan_equal(const il_model *model) {
+il_chunking il_plan_equal(const il_model *model) {
     return search(model, try_equal);
 }
 
-il_shape il_plan_proportional(const il_model *model) {
+il_chunking il_plan_proportional(const il_model *model) {
     return search(model, try_proportional);
 }
 
-il_shape il_plan_best(const il_model *model) {
-    const il_shape equal = il_plan_equal(model);
-    const il_shape proportional = il_plan_proportional(model);
+il_chunking il_plan_best(const il_model *model) {
+    const il_chunking equal = il_plan_equal(model);
+    const il_chunking proportional = il_plan_proportional(model);
     const double near_tie = equal.chunks > proportional.chunks ? 1 / WORTHWHILE : WORTHWHILE;
-    il_shape best = il_plan_serial(model);
+    il_chunking best = il_plan_serial(model);
     keep_better(model, proportional.seconds < near_tie * equal.seconds ? proportional : equal,
                 &best);
     return best;
 }
 
-il_shape il_plan_probe(const il_model *model, double first, size_t lanes) {
-    il_shape shape =
+il_chunking il_plan_probe(const il_model *model, double first, size_t lanes) {
+    il_chunking shape =
         il_equal_shape(il_allowed_share(model, 1 / (double)(IL_CHUNKS_PER_LANE * lanes)), lanes);
     shape.first = il_fmin(il_allowed_share(model, first), shape.largest);
     shape.growth = 1 + 2 / (double)lanes;

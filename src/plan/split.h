@@ -4,17 +4,17 @@
 
 #include "plan/model.h"
 
-il_shape il_plan_serial(const il_model *model);
-il_shape il_plan_equal(const il_model *model);
+il_chunking il_plan_serial(const il_model *model);
+il_chunking il_plan_equal(const il_model *model);
 
 /* After Zhang et al. 2011: each chunk is as much larger than the one before as can be uploaded
  * while that one computes, and the reverse toward the end, for downloads. */
-il_shape il_plan_proportional(const il_model *model);
+il_chunking il_plan_proportional(const il_model *model);
 
 /* The best of the three; a near tie goes to fewer chunks. */
-il_shape il_plan_best(const il_model *model);
+il_chunking il_plan_best(const il_model *model);
 
 /* For work that may take any time at all: chunks that grow from `first`, to be timed. */
-il_shape il_plan_probe(const il_model *model, double first, size_t lanes);
+il_chunking il_plan_probe(const il_model *model, double first, size_t lanes);
 
 #endif

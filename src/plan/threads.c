@@ -5,10 +5,10 @@ static double thread_chunk_seconds(const il_model *model) {
            model->margin_share * model->compute.seconds;
 }
 
-void il_predict_threads(const il_model *model, il_shape *shape) {
+void il_predict_threads(const il_model *model, il_chunking *shape) {
     shape->chunks = 0;
     for (double done = 0; done < IL_ALL_SHARES;) {
-        const double share = il_shape_next(shape, done);
+        const double share = il_chunking_next(shape, done);
         /* Take the long, steady middle in strides. */
         const bool steady = share > 0.9 * shape->largest;
         const size_t repeats = steady ? (size_t)((1 - done) / share / 256) + 1 : 1;
@@ -22,7 +22,7 @@ void il_predict_threads(const il_model *model, il_shape *shape) {
         busy_seconds / (double)il_min(shape->lanes, shape->chunks) + model->outside_seconds;
 }
 
-il_shape il_plan_threads(const il_model *model, bool tapered) {
+il_chunking il_plan_threads(const il_model *model, bool tapered) {
     const double fixed_costs_per_chunk = 10; /* that its work should be worth */
     const double work_seconds = model->compute.seconds + model->upload.seconds;
     const double waking_share = il_allowed_share(
@@ -32,7 +32,7 @@ il_shape il_plan_threads(const il_model *model, bool tapered) {
         il_fmin(fixed_costs_per_chunk * thread_chunk_seconds(model) / work_seconds,
                 il_fmax(1 / (double)lanes, waking_share));
     const double even_share = 1 / (double)(IL_CHUNKS_PER_LANE * lanes);
-    il_shape shape =
+    il_chunking shape =
         il_equal_shape(il_allowed_share(model, il_fmax(even_share, worthwhile_share)), lanes);
     if (tapered && lanes > 1 && worthwhile_share < even_share) {
         shape.first = shape.largest = il_allowed_share(model, 2 * even_share);

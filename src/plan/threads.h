@@ -6,9 +6,9 @@
 #include "plan/model.h"
 
 /* Tapered chunks shrink toward the end, so that the threads finish together. */
-il_shape il_plan_threads(const il_model *model, bool tapered);
+il_chunking il_plan_threads(const il_model *model, bool tapered);
 
 /* Sets the shape's `chunks` and `seconds`. */
-void il_predict_threads(const il_model *model, il_shape *shape);
+void il_predict_threads(const il_model *model, il_chunking *shape);
 
 #endif

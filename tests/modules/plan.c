@@ -24,7 +24,7 @@ static il_model model_of(double up, double compute, double down, double fixed) {
 }
 
 static double seconds_in(const il_model *model, size_t chunks) {
-    il_shape shape = il_equal_shape(1 / (double)chunks, 1);
+    il_chunking shape = il_equal_shape(1 / (double)chunks, 1);
     il_model_predict(model, &shape);
     assert_int_equal(shape.chunks, chunks);
     return shape.seconds;
@@ -60,19 +60,19 @@ TEST(a_slow_host_sets_the_pace) {
 
 TEST(the_chunk_count_balances_fixed_cost_against_exposed_copies) {
     const il_model model = model_of(1, 0, 1, 1e-4);
-    const il_shape best = il_plan_equal(&model); /* 1/n + n/10000 is least at n = 100 */
+    const il_chunking best = il_plan_equal(&model); /* 1/n + n/10000 is least at n = 100 */
     assert_in_range(best.chunks, 70, 130);
     assert_between(best.seconds, 1.02, 1.0215);
 }
 
 TEST(proportional_chunks_hide_what_equal_ones_cannot) {
     const il_model model = model_of(1, 4, 2, 1e-3);
-    const il_shape shape = il_plan_proportional(&model);
+    const il_chunking shape = il_plan_proportional(&model);
     assert_between(shape.growth, 1.15, 4);
     assert_between(shape.shrink, 1.15, 2);
     assert_true(shape.seconds < il_plan_equal(&model).seconds && shape.seconds < 4.02);
-    const double first = il_shape_next(&shape, 0);
-    assert_near(il_shape_next(&shape, first) / first, shape.growth);
+    const double first = il_chunking_next(&shape, 0);
+    assert_near(il_chunking_next(&shape, first) / first, shape.growth);
     assert_near(il_plan_best(&model).seconds, shape.seconds);
 }
 
@@ -98,8 +98,8 @@ TEST(every_plan_keeps_its_limits_and_beats_no_engine) {
         il_model model = model_of(times[i % 5], times[i / 5 % 5], times[i / 25], 1e-4);
         model.least_share = 0.001;
         model.most_share = 0.2;
-        const il_shape shapes[] = {il_plan_equal(&model), il_plan_proportional(&model),
-                                   il_plan_best(&model)};
+        const il_chunking shapes[] = {il_plan_equal(&model), il_plan_proportional(&model),
+                                      il_plan_best(&model)};
         for (size_t s = 0; s < COUNT_OF(shapes); s++) {
             const double floor =
                 fmax(model.compute.seconds, fmax(model.upload.seconds, model.download.seconds));
@@ -113,7 +113,7 @@ TEST(every_plan_keeps_its_limits_and_beats_no_engine) {
 TEST(threads_get_work_only_when_it_pays) {
     il_model model = model_of(0, 8, 0, 1e-5);
     model.most_lanes = 8;
-    const il_shape shape = il_plan_threads(&model, true);
+    const il_chunking shape = il_plan_threads(&model, true);
     assert_int_equal(shape.lanes, 8);
     assert_near(shape.seconds, 1);
     model.compute.seconds = 2e-5;

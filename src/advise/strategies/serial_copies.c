@@ -29,9 +29,9 @@ typedef struct tally {
     size_t count;
     double seconds[IL_ENGINES];
     series longest;
-    il_shape its_plan;
+    il_chunking its_plan;
     il_table planned;
-    IL_LIST_OF(il_shape) plans;
+    IL_LIST_OF(il_chunking) plans;
 } tally;
 
 static il_gpu_op_kind stage_of(const il_script *script, const il_gpu_task *task) {
@@ -100,7 +100,7 @@ static il_model model_of(const il_rates *rates, const series *s) {
 }
 
 /* Planning is slow, so series that agree within a tenth get one shape. */
-static il_shape plan_for(const il_edit *edit, tally *t, const series *s) {
+static il_chunking plan_for(const il_edit *edit, tally *t, const series *s) {
     const il_model model = model_of(&edit->setting->rates, s);
     long key[IL_ENGINES + 1] = {[IL_ENGINES] = (long)s->most_chunks};
     for (size_t stage = 0; stage < IL_ENGINES; stage++)
@@ -108,14 +108,14 @@ static il_shape plan_for(const il_edit *edit, tally *t, const series *s) {
     const il_id id = il_table_add(&t->planned, key, sizeof key);
     if (id == t->plans.count)
         IL_PUSH(t->plans, il_plan_equal(&model));
-    il_shape shape = t->plans.items[id];
+    il_chunking shape = t->plans.items[id];
     il_model_predict(&model, &shape);
     return shape;
 }
 
 /* The copies keep the part that stays exposed, and the kernels stand for the rest of the plan. */
 static void overlap(il_edit *edit, const il_stretch *stretch, const series *s,
-                    const il_shape *plan) {
+                    const il_chunking *plan) {
     const double exposed = plan->chunks > 0 ? 1 / (double)plan->chunks : 0;
     const double copying = s->seconds[IL_GPU_UPLOAD] + s->seconds[IL_GPU_DOWNLOAD];
     const double stretched = (plan->seconds - exposed * copying) / s->seconds[IL_GPU_KERNEL];
@@ -140,8 +140,8 @@ static void take(il_edit *edit, const il_stretch *stretch, void *total) {
     t->long_series += t->counting && !splits;
     if (t->counting || (!splits && t->long_series < LEAST_ROUNDS))
         return;
-    const il_shape plan =
-        splits ? plan_for(edit, t, &s) : (il_shape){.seconds = il_fmax(computing, copying)};
+    const il_chunking plan =
+        splits ? plan_for(edit, t, &s) : (il_chunking){.seconds = il_fmax(computing, copying)};
     if (plan.seconds >= sum_of(s.seconds))
         return;
     overlap(edit, stretch, &s, &plan);

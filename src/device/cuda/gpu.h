@@ -34,8 +34,8 @@ static inline il_status il_gpu_check(const il_device *device, const char *what, 
 il_status il_gpu_find_in_driver(const il_device *device, const char *name, unsigned version,
                                 void *function);
 
-il_status il_gpu_partition_create(il_device *device, size_t processors, il_partition *partition);
-void il_gpu_partition_destroy(il_device *device, il_partition *partition);
+il_status il_gpu_partition_create(il_device *device, size_t processors, il_division *partition);
+void il_gpu_partition_destroy(il_device *device, il_division *partition);
 
 il_status il_gpu_open(il_device *device, const void *options);
 void il_gpu_close(il_device *device);

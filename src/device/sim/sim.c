@@ -195,16 +195,16 @@ static il_status sim_launch_nothing(il_device *device, void *stream) {
     return sim_enqueue(device, stream, NULL, NULL);
 }
 
-static void sim_partition_destroy(il_device *device, il_partition *partition) {
+static void sim_partition_destroy(il_device *device, il_division *partition) {
     for (size_t i = 0; i < IL_COUNT_OF(partition->streams) && partition->streams[i]; i++)
         sim_stream_destroy(device, partition->streams[i]);
 }
 
 /* Its threads are not really set apart. */
 static il_status sim_partition_create(il_device *device, size_t processors,
-                                      il_partition *partition) {
+                                      il_division *partition) {
     (void)processors;
-    *partition = (il_partition){0};
+    *partition = (il_division){0};
     IL_TRY(sim_stream_create(device, false, &partition->streams[0]));
     const il_status status = sim_stream_create(device, false, &partition->streams[1]);
     if (status != IL_OK)
