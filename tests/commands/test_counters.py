@@ -131,6 +131,32 @@ def test_an_interruption_keeps_the_first_run(tmp_path):
     assert advise(tmp_path / "t")["summary"]["kernels"] == 10
 
 
+@pytest.mark.parametrize("send", [os.kill, os.killpg])
+@pytest.mark.parametrize(
+    ("number", "ignored"), [(signal.SIGINT, False), (signal.SIGTERM, False), (signal.SIGHUP, True)]
+)
+def test_an_interrupted_command_that_exits_normally_is_not_run_again(
+    tmp_path, send, number, ignored
+):
+    script = f"trap 'exit 0' INT TERM; {PRETENDER} start work; sleep 1"
+    with subprocess.Popen(
+        [BIN / "interlace", "record", "--counters", "-o", tmp_path / "t", "--", "sh", "-c", script],
+        env={**os.environ, **STAND_IN},
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+        text=True,
+        start_new_session=True,
+        preexec_fn=lambda: signal.signal(number, signal.SIG_IGN if ignored else signal.SIG_DFL),
+    ) as process:
+        assert process.stdout.readline() == "done\n"
+        send(process.pid, number)
+        messages = process.stderr.read()
+    assert process.returncode == 0
+    assert (" again" in messages) == ignored
+    assert ("no second run, since the first was interrupted" in messages) != ignored
+    assert advise(tmp_path / "t")["summary"]["kernels"] == 10
+
+
 @pytest.mark.parametrize(
     ("act", "message"),
     [

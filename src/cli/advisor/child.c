@@ -89,13 +89,34 @@ static uint64_t testimony_of(const witness *w) {
     return line ? strtoull(line + strlen("ShdPnd:"), NULL, 16) : 0;
 }
 
-static void wait_for(pid_t child, const sigset_t *signals, witness *w, int *status) {
+sigset_t il_interruptions(void) {
+    static const int numbers[] = {SIGINT, SIGTERM, SIGHUP, SIGQUIT};
+    sigset_t signals;
+    sigemptyset(&signals);
+    for (size_t i = 0; i < IL_COUNT_OF(numbers); i++) {
+        struct sigaction action;
+        if (sigaction(numbers[i], NULL, &action) == 0 && action.sa_handler != SIG_IGN)
+            sigaddset(&signals, numbers[i]);
+    }
+    return signals;
+}
+
+/* A script may signal its own group, to end its helpers. */
+static void note_signal(const siginfo_t *info, pid_t child, int *interruption) {
+    const sigset_t interruptions = il_interruptions();
+    if (sigismember(&interruptions, info->si_signo) == 1 && info->si_pid != child)
+        *interruption = info->si_signo;
+}
+
+static void wait_for(pid_t child, const sigset_t *signals, witness *w, int *status,
+                     int *interruption) {
     uint64_t for_the_group = 0;
     while (waitpid(child, status, WNOHANG) == 0) {
         siginfo_t info;
         const int number = sigwaitinfo(signals, &info);
         if (number <= 0 || number == SIGCHLD)
             continue;
+        note_signal(&info, child, interruption);
         const uint64_t seen = testimony_of(w);
         if (seen != 0) {
             const witness next = call_witness();
@@ -111,7 +132,7 @@ static void wait_for(pid_t child, const sigset_t *signals, witness *w, int *stat
     }
 }
 
-int il_run_child(char *const *command, bool output_to_stderr, int *wait_status) {
+int il_run_child(char *const *command, bool output_to_stderr, int *wait_status, int *interruption) {
     sigset_t signals;
     il_child_setting setting = {.descriptors = {STDIN_FILENO,
                                                 output_to_stderr ? STDERR_FILENO : STDOUT_FILENO,
@@ -124,14 +145,14 @@ int il_run_child(char *const *command, bool output_to_stderr, int *wait_status) 
     signal(SIGCHLD, SIG_DFL);
     sigprocmask(SIG_BLOCK, &signals, &setting.mask);
     witness w = call_witness();
-    pid_t child;
+    pid_t child = 0;
     const int error = il_spawn_command(command, &setting, &child);
     if (error == 0)
-        wait_for(child, &signals, &w, wait_status);
+        wait_for(child, &signals, &w, wait_status, interruption);
     dismiss(&w);
     /* What was meant for the command must not cost the trace. */
-    while (sigtimedwait(&signals, NULL, &(struct timespec){0}) > 0) {
-    }
+    for (siginfo_t info; sigtimedwait(&signals, &info, &(struct timespec){0}) > 0;)
+        note_signal(&info, child, interruption);
     sigprocmask(SIG_SETMASK, &setting.mask, NULL);
     return error;
 }

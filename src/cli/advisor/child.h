@@ -8,8 +8,12 @@
 
 /* ---- child.c ---- */
 
-/* As if it had been run directly. Returns 0, or the errno of a failure to start it. */
-int il_run_child(char *const *command, bool output_to_stderr, int *wait_status);
+/* As if it had been run directly. Returns 0, or the errno of a failure to start it. `interruption`
+ * is set if one of il_interruptions came meanwhile, whatever the command made of it. */
+int il_run_child(char *const *command, bool output_to_stderr, int *wait_status, int *interruption);
+
+/* The signals that ask this process to stop, but for those that it ignores, as under nohup. */
+sigset_t il_interruptions(void);
 
 typedef struct il_child_setting {
     sigset_t mask;

@@ -191,7 +191,6 @@ static void mention_refusal(const counting *c) {
 void il_read_counters(const il_recording *recording, const char *directory, il_trace *trace) {
     counting *c = IL_NEW(counting, 1);
     c->trace = trace;
-    trace->asked_for_counters = true;
     double from;
     double to;
     if (!recording->window || il_find_window(recording->window, trace, &from, &to) != IL_OK) {

@@ -107,6 +107,17 @@ static off_t input_offset(void) {
                : -1;
 }
 
+/* Whoever stopped the first run does not want another, even if the command ended in good order. */
+static void run_again(const il_recording *recording, const char *directory, int interruption,
+                      il_trace *trace) {
+    trace->asked_for_counters = true;
+    if (interruption == 0)
+        il_read_counters(recording, directory, trace);
+    else
+        il_trace_warn(trace, "there was no second run, since the first was interrupted (%s)",
+                      strsignal(interruption));
+}
+
 static il_status run(il_recording *recording, il_trace *trace) {
     char directory[PATH_MAX];
     inject(trace, directory);
@@ -118,13 +129,14 @@ static il_status run(il_recording *recording, il_trace *trace) {
                 recording->command[0]);
     trace->epoch = nanoseconds_since_1970();
     const uint64_t start_time = il_log_now();
-    const int error =
-        il_run_child(recording->command, recording->output_to_stderr, &recording->wait_status);
+    int interruption = 0;
+    const int error = il_run_child(recording->command, recording->output_to_stderr,
+                                   &recording->wait_status, &interruption);
     il_trace_gather(trace, directory, il_base_name(recording->command[0]), start_time,
                     il_log_now());
     if (*directory) {
         if (recording->reads_counters && error == 0 && !WIFSIGNALED(recording->wait_status))
-            il_read_counters(recording, directory, trace);
+            run_again(recording, directory, interruption, trace);
         rmdir(directory);
         unsetenv(CUDA_VARIABLE);
     }

@@ -72,15 +72,9 @@ static void keep_last_line(int file, il_rerun *run) {
 }
 
 void il_run_again(char *const *command, il_rerun *run) {
-    static const int heeded[] = {SIGCHLD, SIGINT, SIGTERM, SIGHUP, SIGQUIT};
-    sigset_t signals;
+    sigset_t signals = il_interruptions();
+    sigaddset(&signals, SIGCHLD);
     il_child_setting setting = {.has_own_group = true};
-    sigemptyset(&signals);
-    for (size_t i = 0; i < IL_COUNT_OF(heeded); i++) {
-        struct sigaction action;
-        if (sigaction(heeded[i], NULL, &action) == 0 && action.sa_handler != SIG_IGN)
-            sigaddset(&signals, heeded[i]);
-    }
     sigprocmask(SIG_BLOCK, &signals, &setting.mask);
 
     const int nothing = open("/dev/null", O_RDWR | O_CLOEXEC);
