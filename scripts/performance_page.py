@@ -40,6 +40,11 @@ def figure(name: str, time: float, ours: float) -> str:
     return f"`{name}` {duration(time)}{ratio}"
 
 
+def is_guided(row: dict[str, Any]) -> bool:
+    case: str = row["case"]
+    return case.startswith("advise/guided/")
+
+
 def table_row(row: dict[str, Any]) -> str:
     seconds: dict[str, float] = row["seconds"]
     if not row["verified"]:
@@ -47,7 +52,7 @@ def table_row(row: dict[str, Any]) -> str:
     baselines = [
         figure(name, time, seconds["interlace"])
         for name, time in seconds.items()
-        if name not in NOT_BASELINES and not name.startswith(STEP)
+        if name not in NOT_BASELINES and not (is_guided(row) and name.startswith(STEP))
     ]
     times = [duration(seconds.get(name)) for name in ("interlace", "predicted", "first_run")]
     return "| " + " | ".join([f"`{row['case']}`", *times, ", ".join(baselines)]) + " |"
@@ -87,7 +92,7 @@ def steps_table(row: dict[str, Any], machine: str) -> str:
 
 
 def steps_tables(path: Path) -> str:
-    guided = [row for row in rows_of(path) if row["case"].startswith("advise/guided/")]
+    guided = [row for row in rows_of(path) if is_guided(row)]
     return "".join(steps_table(row, path.stem) for row in guided)
 
 
