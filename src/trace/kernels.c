@@ -2,6 +2,8 @@
 
 #include <math.h>
 
+#include "trace/patterns.h"
+
 /* Past a few waves, the exact size of a grid makes no difference. */
 static const double LARGE_GRID_BLOCKS = 4096;
 
@@ -96,11 +98,11 @@ bool il_seems_resident(const il_trace *trace, const il_gpu_op *op) {
 }
 
 bool il_waits_on_others(const char *name) {
-    static const char *const signs[] = {"nccl",      "nvshmem",  "rccl",    "mscclpp", "work_shift",
-                                        "il_signal", "il_queue", "il_halo", "il_hold"};
-    for (size_t i = 0; i < IL_COUNT_OF(signs); i++) {
-        if (strstr(name, signs[i]))
-            return true;
-    }
-    return false;
+    static const char *const signs[] = {
+        /* Kernels of libraries for communication, and the types that they give to others */
+        "[nr]ccl[[:upper:]]*", "nvshmem_*", "nvshmemi_*", "nvshmemx_*", "mscclpp", "mscclpp::*",
+        /* Interlace's workers, channels, halo exchanges and batches */
+        "il::detail::work_shift", "il_worker_shift", "il_signal", "il_queue", "il_halo_move",
+        "il_halo_notified", "il_hold_processor", NULL};
+    return il_mentions_any(name, signs);
 }

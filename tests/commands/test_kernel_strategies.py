@@ -34,6 +34,12 @@ def without_counters(trace):
     return trace
 
 
+def renamed(trace, name):
+    for launch in launches(trace):
+        launch["name"] = name
+    return trace
+
+
 @pytest.fixture
 def advise_on(tmp_path):
     def advised(trace):
@@ -203,6 +209,49 @@ def test_counters_that_make_no_sense_give_no_impossible_advice(run, advise_on, t
     text = run("interlace", "advise", "--all", tmp_path / "t.json").stdout
     assert "nan" not in text
     assert " inf" not in text
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "stencil_halo(float*)",
+        "stencil_queue(stencil_signal, il_queue_entry*)",
+        "_Z12stencil_haloPf",
+        "stencil::detail::step(float*)",
+        "network_shift(float*)",
+        "pack_for_nccl(float*)",
+        "maxwell_update(float*)",
+        "turing_step(float*)",
+        "internal::step(float*)",
+        "dgrad_x(float*)",
+        "wgrad_kernel(float*)",
+        "gemv2(float*)",
+        "softmax_warp_rows(float*)",
+        "fft2d_rows(float*)",
+        "compare_with_cublas(cublasOperation_t)",
+        "void scale<float>(mat::Tensor, at::TensorAccessor<float, 2>)",
+    ],
+)
+def test_a_name_that_only_resembles_a_librarys_gets_advice(advise_on, name):
+    assert ids(advise_on(renamed(recording("small_grid"), name))) == ["small_grid"]
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "maxwell_sgemm_128x64_nn",
+        "turing_fp16_s1688gemm_fp16_256x128_ldg8_f2f_tn",
+        "volta_scudnn_128x64_relu_small_nn_v1",
+        "void wgrad_alg0_engine<float, 128>(int, kernel_grad_params)",
+        "void gemv2T_kernel_val<int, float>(float)",
+        "std::enable_if<true, void>::type internal::gemvx::kernel<int>(float)",
+        "void (anonymous namespace)::softmax_warp_forward<float, 10>(float*)",
+        "_ZN19cutlass_cudnn_train6KernelINS_4conv6kernelEEEvv",
+    ],
+)
+def test_a_library_is_known_by_a_whole_name(advise_on, name):
+    advice = advise_on(renamed(recording("small_grid"), name))
+    assert (ids(advice), advice["kernels"][0]["library"]) == ([], True)
 
 
 class TestOnATimeline:

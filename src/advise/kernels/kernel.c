@@ -39,7 +39,7 @@ static void study(il_kernel_profile *kernel, const il_gpu_facts *gpu) {
     if (kernel->readings > 0)
         take_mean(kernel);
     kernel->is_vendors = il_is_vendors(kernel->name, kernel->readout.launcher);
-    kernel->is_scheduled = strstr(kernel->name, "il::detail::") != NULL;
+    kernel->is_scheduled = il_is_scheduled(kernel->name);
     kernel->waits_on_others |= il_waits_on_others(kernel->name);
     if (kernel->shape)
         kernel->occupancy = il_occupancy_of(gpu, kernel->shape);

@@ -60,5 +60,6 @@ static inline il_words il_label_of(const il_kernel_profile *kernel) {
 /* ---- vendors.c ---- */
 
 bool il_is_vendors(const char *name, const char *launcher);
+bool il_is_scheduled(const char *name);
 
 #endif

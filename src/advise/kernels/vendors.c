@@ -2,44 +2,63 @@
  * Otherwise, and for libraries that are linked in or made of headers, only its name tells. */
 #include "advise/kernels/kernel.h"
 #include "core/text.h"
+#include "trace/patterns.h"
 
 static const char *const libraries[] = {
-    "libcublas",   "libcudnn",    "libcudss", "libcufft",      "libcurand",    "libcusolver",
-    "libcusparse", "libcutensor", "libnccl",  "libnpp",        "libnvinfer",   "libnvjpeg",
-    "libtorch",    "libxla",      "xla_cuda", "libtensorflow", "libinterlace."};
+    "libcublas*",   "libcudnn*",    "libcudss*", "libcufft*",      "libcurand*",     "libcusolver*",
+    "libcusparse*", "libcutensor*", "libnccl*",  "libnpp*",        "libnvinfer*",    "libnvjpeg*",
+    "libtorch*",    "libxla*",      "xla_cuda*", "libtensorflow*", "libinterlace.*", NULL};
 
-/* Of a name without its result, template arguments and parameters. */
-static const char *const starts[] = {
+/* Of a name without its result, template arguments and parameters. A word that a user might choose
+ * too, such as `maxwell` or `dgrad`, counts only with what the library puts after it. */
+static const char *const names[] = {
     /* Namespaces */
-    "at::", "at_cuda_detail::", "c10::", "caffe2::", "cub::", "thrust::", "cutlass", "cudnn",
-    "cublas", "cusparse", "cusolver", "Eigen::", "tensorflow::", "fbgemm_gpu::", "flash::",
-    "pytorch_flash::", "transformer_engine::", "internal::", "fft2d_", "il_", "nccl",
-    /* cuBLAS, cuDNN and cuFFT */
-    "nvjet_", "sm50_", "sm70_", "sm75_", "sm80_", "sm86_", "sm89_", "sm90_", "sm100_", "sm120_",
-    "maxwell_", "volta_", "turing_", "ampere_", "xmma_", "_5x_cudnn", "magma_", "gemv2", "gemvN",
-    "gemvx", "gemmSN_", "gemmk1_", "splitKreduce", "implicit_convolve", "explicit_convolve",
-    "precomputed_convolve", "winograd", "wgrad", "dgrad", "nchwToNhwc", "nhwcToNchw",
-    "nhwcAddPadding", "convolve_common", "DSE::", "regular_fft", "vector_fft", "composite_2way_fft",
-    "prime_fft",
+    "at::*", "at_cuda_detail::*", "c10::*", "caffe2::*", "cub::*", "thrust::*", "cutlass::*",
+    "cutlass__*", "cublas::*", "cusparse::*", "cusolver::*", "Eigen::*", "tensorflow::*",
+    "fbgemm_gpu::*", "flash::flash_*", "pytorch_flash::*", "transformer_engine::*", "DSE::*",
+    "il_*", "nccl[[:upper:]]*",
+    /* By an architecture */
+    "sm[0-9]*_xmma_*", "sm[0-9]*_*gemm*", "maxwell_*gemm*_[0-9]*", "volta_*gemm*_[0-9]*",
+    "turing_*gemm*_[0-9]*", "ampere_*gemm*_[0-9]*", "maxwell_*cudnn*", "volta_*cudnn*",
+    "turing_*cudnn*", "ampere_*cudnn*", "cudnn_*cudnn*",
+    /* cuBLAS, CUTLASS and MAGMA */
+    "nvjet_*", "xmma_*", "cutlass_[0-9]*", "cutlass3x_*", "cutlass_tensorop_*", "cutlass_simt_*",
+    "magma_[sdcz]gemm*", "magma_[sdcz]*_kernel*", "gemv2[NT]_kernel*", "gemvNSP_kernel*",
+    "gemmSN_*", "gemmk1_kernel*", "splitKreduce_kernel",
+    /* cuDNN and cuFFT */
+    "_5x_cudnn*", "implicit_convolve*gemm*", "explicit_convolve*gemm*",
+    "precomputed_convolve*gemm*", "winograd*[0-9]x[0-9]*", "[dw]grad*_engine*", "nchwToNhwcKernel",
+    "nhwcToNchwKernel", "nhwcAddPaddingKernel", "convolve_common_engine*", "fft2d_[rc]2[rc]_[0-9]*",
+    "regular_fft", "regular_fft_factor", "regular_fft_[rc]2[rc]", "vector_fft", "vector_fft_symm_*",
+    "vector_fft_[rc]2[rc]", "composite_2way_fft*", "prime_fft", "prime_fft_factor",
     /* Made by frameworks */
-    "cupy_", "multi_tensor_apply_kernel", "triton__", "triton_poi_", "triton_red_", "triton_per_",
-    "triton_tem_", "triton_for_", "fmha_", "softmax_warp_", "cunn_", "indexing_backward_kernel",
-    "elementwise_kernel_with_index", "input_reduce_fusion"};
+    "cupy_*", "multi_tensor_apply_kernel", "triton__*", "triton_poi_*", "triton_red_*",
+    "triton_per_*", "triton_tem_*", "triton_for_*", "fmha_cutlass*", "fmha_v2_*", "fmha_*_sm[0-9]*",
+    "softmax_warp_forward", "softmax_warp_backward", "cunn_*", "indexing_backward_kernel*",
+    "elementwise_kernel_with_index", "input_reduce_fusion*", NULL};
 
-static bool starts_with_any(const char *text, const char *const *list, size_t count) {
-    for (size_t i = 0; i < count; i++) {
-        if (il_starts_with(text, list[i]))
-            return true;
-    }
-    return false;
+/* Anywhere in a signature: what a library keeps to itself. */
+static const char *const internals[] = {"at::native::*",
+                                        "at::TensorIterator*",
+                                        "cublasGemv*",
+                                        "cublasLt::*",
+                                        "cublasSplitK*",
+                                        "internal::gemvx::*",
+                                        "cudnn",
+                                        "cudnn::*",
+                                        "cudnn[[:upper:]]*Struct",
+                                        "cask_cudnn*",
+                                        "cutlass_cudnn*",
+                                        "cutlass__*_cudnn*",
+                                        NULL};
+
+bool il_is_scheduled(const char *name) {
+    return il_starts_with(il_short_name(name).text, "il::detail::");
 }
 
 bool il_is_vendors(const char *name, const char *launcher) {
     /* A batch launches its user's kernels. */
-    if (strstr(name, "il::detail::"))
-        return false;
-    return starts_with_any(launcher, libraries, IL_COUNT_OF(libraries)) ||
-           starts_with_any(il_short_name(name).text, starts, IL_COUNT_OF(starts)) ||
-           strstr(name, "at::native::") || strstr(name, "at::Tensor") || strstr(name, "cublas") ||
-           strstr(name, "cudnn");
+    return !il_is_scheduled(name) &&
+           (il_matches_any(launcher, libraries) ||
+            il_matches_any(il_short_name(name).text, names) || il_mentions_any(name, internals));
 }
