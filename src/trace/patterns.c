@@ -18,6 +18,7 @@ bool il_matches_any(const char *identifier, const char *const *patterns) {
 static size_t find_plain(const char **at) {
     static const char separators[] = " <>()[]{},*&";
     *at += strspn(*at, separators);
+    *at += strspn(*at, ":"); /* after an unnamed namespace or a template's arguments */
     return strcspn(*at, separators);
 }
 

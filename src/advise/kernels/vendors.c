@@ -41,7 +41,7 @@ static const char *const names[] = {
 static const char *const internals[] = {"at::native::*",
                                         "at::TensorIterator*",
                                         "cublasGemv*",
-                                        "cublasLt::*",
+                                        "cublasLt*",
                                         "cublasSplitK*",
                                         "internal::gemvx::*",
                                         "cudnn",
