@@ -52,7 +52,7 @@ void il_read_readout_value(il_readout *readout, const char *key, const char *tex
 
 void il_trace_add_reading(il_trace *trace, il_id op, const il_readout *readout) {
     const il_gpu_op *launch = &trace->ops.items[op];
-    il_reading reading = {op, launch->name, launch->shape, *readout};
+    il_reading reading = {op, launch->name, launch->shape, launch->end - launch->start, *readout};
     double *counters = reading.readout.counters;
     for (il_counter counter = 0; counter < IL_COUNTER_IDS; counter++)
         counters[counter] = is_count(counters[counter]) ? counters[counter] : NAN;

@@ -133,6 +133,7 @@ typedef struct il_reading {
     il_id op; /* only in a trace that has just been recorded */
     il_id name;
     il_id shape;
+    double seconds; /* of that launch in the first run */
     il_readout readout;
 } il_reading;
 

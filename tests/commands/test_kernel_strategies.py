@@ -254,6 +254,66 @@ def test_a_library_is_known_by_a_whole_name(advise_on, name):
     assert (ids(advice), advice["kernels"][0]["library"]) == ([], True)
 
 
+@pytest.mark.parametrize(
+    "name",
+    [
+        "ncclDevKernel_SendRecv(ncclDevKernelArgsStorage<4096ul>)",
+        "search(il_queue, unsigned long)",
+        "void ask<4>(int, il_signal const*)",
+        "_Z6search8il_queuem",
+        "void il::detail::work_shift<task, 256>(il_worker_shift)",
+        "(anonymous namespace)::il_halo_notified(il_tile_job)",
+    ],
+)
+def test_a_kernel_that_waits_on_others_is_said_to(run, advise_on, tmp_path, name):
+    advice = advise_on(renamed(without_counters(recording("small_grid")), name))
+    assert ids(advice) == []
+    assert "may wait on the CPU" in advice["kernels"][0]["remark"]
+    assert "may wait on the CPU" in run("interlace", "advise", tmp_path / "t.json").stdout
+
+
+def in_turn(*kernels):
+    """A run of these launches, each a recorded one and its duration, without what else it had."""
+    program = Program()
+    for _, duration in kernels:
+        program.launch(duration)
+    program.sync()
+    program.span("user_annotation", "measured", 0, program.now)
+    trace = program.trace()
+    trace["deviceProperties"] = recording("spills")["deviceProperties"]
+    for launch, (model, _) in zip(launches(trace), kernels, strict=True):
+        kept = ("grid", "block", "registers per thread", "shared memory", "readout")
+        launch["args"].update({key: model["args"][key] for key in kept if key in model["args"]})
+    return trace
+
+
+def read_and_unread(trace):
+    """The last launch of each sort."""
+    by_sort = {"readout" in launch["args"]: launch for launch in launches(trace)}
+    return by_sort[True], by_sort[False]
+
+
+def test_a_reading_stands_only_for_launches_of_like_duration(advise_on):
+    slow, unread = read_and_unread(recording("uncoalesced"))
+    sound, _ = read_and_unread(recording("uncoalesced", "twin"))
+    advice = advise_on(in_turn((sound, 309), *[(unread, 309)] * 35, (slow, 1244), (unread, 1244)))
+    assert [(k["launches"], k.get("remedy")) for k in advice["kernels"]] == [
+        (36, None),
+        (2, "uncoalesced"),
+    ]
+    assert advice["findings"][0]["gain_us"] == pytest.approx(2 * (1244 - 309), rel=0.1)
+    assert "2 launches of 1.24 ms" in advice["kernels"][1]["remark"]
+
+
+@pytest.mark.parametrize(("program", "form"), [("uncoalesced", "twin"), ("small_grid", "first")])
+def test_launches_unlike_any_that_was_read_are_not_judged(advise_on, program, form):
+    read, unread = read_and_unread(recording(program, form))
+    rest, like = advise_on(in_turn((read, read["dur"]), (unread, 100 * read["dur"])))["kernels"]
+    assert (rest["readings"], like["readings"]) == (0, 1)
+    assert not {"roofline", "remedy"} & set(rest)
+    assert rest["remark"].startswith("no advice")
+
+
 class TestOnATimeline:
     """Kernels without counters, on 100 multiprocessors like an H100's."""
 

@@ -144,3 +144,9 @@ def test_the_roofline_has_each_kernel_under_its_roof(browse):
 
 def test_there_is_no_roofline_without_counters(browse):
     assert browse(SAMPLE, 'return byId("kernels").offsetHeight;') == 0
+
+
+def test_a_kernel_without_counters_can_have_a_remark(browse, tmp_path):
+    p = Program()
+    p.launch(1000, name="ncclDevKernel_SendRecv")
+    assert "may wait" in browse(p.save(tmp_path / "t"), 'return byId("remarks").textContent;')

@@ -2,10 +2,19 @@
 
 #include <math.h>
 
+#include "advise/kernels/cohorts.h"
 #include "trace/readings.h"
 
 /* Traffic so far beyond its buffers went through pointers that lie in them. */
 static const double FAR_BEYOND = 32;
+
+/* What holds for all the cohorts of a group. */
+typedef struct kinship {
+    size_t launches;
+    const il_readout *readout; /* any with counters, or NULL */
+    bool has_host_memory;
+    bool seems_resident;
+} kinship;
 
 static bool is_percentage(il_counter counter) {
     return strstr(il_counter_name(counter), IL_BUSY) != NULL;
@@ -14,10 +23,6 @@ static bool is_percentage(il_counter counter) {
 /* Percentages are weighted by time, until take_mean. */
 static void add_reading(il_kernel_profile *kernel, const il_readout *readout) {
     il_readout *sum = &kernel->readout;
-    if (readout->has_host_memory) {
-        kernel->waits_on_others = true;
-        return;
-    }
     if (kernel->readings++ == 0)
         *sum = (il_readout){0};
     for (il_counter c = 0; c < IL_COUNTER_IDS; c++)
@@ -26,7 +31,6 @@ static void add_reading(il_kernel_profile *kernel, const il_readout *readout) {
     for (size_t i = 0; i < IL_MOST_BUFFERS; i++)
         il_add_buffer(sum, readout->buffers[i]);
     sum->buffer_bytes = il_max(sum->buffer_bytes, readout->buffer_bytes);
-    memcpy(sum->launcher, readout->launcher, sizeof sum->launcher);
 }
 
 static void take_mean(il_kernel_profile *kernel) {
@@ -35,52 +39,108 @@ static void take_mean(il_kernel_profile *kernel) {
         kernel->readout.counters[c] /= is_percentage(c) ? nanoseconds : (double)kernel->readings;
 }
 
-static void study(il_kernel_profile *kernel, const il_gpu_facts *gpu) {
+static void join_launches(const il_trace *trace, const il_cohorts *cohorts,
+                          il_kernel_profile *profiles, kinship *kinships) {
+    for (size_t i = 0; i < trace->ops.count; i++) {
+        const il_gpu_op *op = &trace->ops.items[i];
+        const il_id cohort = cohorts->of_op[i];
+        if (cohort >= cohorts->all.count)
+            continue;
+        il_kernel_profile *kernel = &profiles[cohort];
+        if (kernel->launches == 0)
+            *kernel = (il_kernel_profile){.name = il_name(trace, op->name),
+                                          .shape = il_shape_at(trace, op->shape),
+                                          .readout = il_empty_readout()};
+        kernel->launches++;
+        kernel->seconds += op->end - op->start;
+        kinship *kin = &kinships[cohorts->all.items[cohort].group];
+        kin->launches++;
+        kin->seems_resident |= il_seems_resident(trace, op);
+    }
+}
+
+static void join_readings(const il_trace *trace, const il_cohorts *cohorts,
+                          il_kernel_profile *profiles, kinship *kinships) {
+    for (size_t i = 0; i < trace->readings.count; i++) {
+        const il_readout *readout = &trace->readings.items[i].readout;
+        const il_id cohort = cohorts->of_reading[i];
+        if (cohort >= cohorts->all.count)
+            continue;
+        kinship *kin = &kinships[cohorts->all.items[cohort].group];
+        if (readout->has_host_memory) {
+            kin->has_host_memory = true;
+            continue;
+        }
+        kin->readout = readout;
+        add_reading(&profiles[cohort], readout);
+    }
+}
+
+static void study(il_kernel_profile *kernel, const kinship *kin, const il_gpu_facts *gpu) {
     if (kernel->readings > 0)
         take_mean(kernel);
-    kernel->is_vendors = il_is_vendors(kernel->name, kernel->readout.launcher);
+    kernel->is_part = kernel->launches < kin->launches;
+    kernel->is_unlike_read = kernel->readings == 0 && kin->readout;
+    kernel->is_vendors = il_is_vendors(kernel->name, kin->readout ? kin->readout->launcher : "");
     kernel->is_scheduled = il_is_scheduled(kernel->name);
-    kernel->waits_on_others |= il_waits_on_others(kernel->name);
+    kernel->waits_on_others =
+        kin->has_host_memory || kin->seems_resident || il_waits_on_others(kernel->name);
     if (kernel->shape)
         kernel->occupancy = il_occupancy_of(gpu, kernel->shape);
     kernel->load = il_load_of(kernel);
     kernel->roofline = il_roofline_of(kernel);
 }
 
-il_kernels il_kernels_of(const il_trace *trace) {
-    il_kernel_groups groups = il_group_kernels(trace, -INFINITY, INFINITY);
-    il_kernels kernels = {.of_op = groups.of_op, .seconds = groups.seconds};
-    il_id *order = il_groups_by_time(&groups);
-    il_id *ranks = IL_NEW(il_id, groups.all.count);
-    for (il_id rank = 0; rank < groups.all.count; rank++) {
-        const il_kernel_group *group = &groups.all.items[order[rank]];
-        ranks[order[rank]] = rank;
-        IL_PUSH(kernels.all, (il_kernel_profile){.name = il_name(trace, group->name),
-                                                 .shape = il_shape_at(trace, group->shape),
-                                                 .launches = group->launches,
-                                                 .seconds = group->seconds,
-                                                 .readout = il_empty_readout()});
-    }
-    for (size_t op = 0; op < trace->ops.count; op++) {
-        if (groups.of_op[op] >= kernels.all.count)
+static int compare_profiles(const void *one, const void *other, void *all) {
+    const il_id a = *(const il_id *)one;
+    const il_id b = *(const il_id *)other;
+    const il_kernel_profile *profiles = all;
+    const int order = IL_ORDER(profiles[b].seconds, profiles[a].seconds);
+    return order ? order : IL_ORDER(a, b);
+}
+
+/* Those that have launches. Takes the cohorts' `of_op`. */
+static il_kernels rank(const il_trace *trace, il_cohorts *cohorts, il_kernel_profile *profiles) {
+    const size_t count = cohorts->all.count;
+    il_kernels kernels = {.of_op = cohorts->of_op};
+    cohorts->of_op = NULL;
+    il_id *order = IL_NEW(il_id, count);
+    il_id *ranks = IL_NEW(il_id, count);
+    for (il_id id = 0; id < count; id++)
+        order[id] = id;
+    qsort_r(order, count, sizeof *order, compare_profiles, profiles);
+    for (size_t i = 0; i < count; i++) {
+        const il_kernel_profile *kernel = &profiles[order[i]];
+        if (kernel->launches == 0)
             continue;
-        kernels.of_op[op] = ranks[groups.of_op[op]];
-        kernels.all.items[kernels.of_op[op]].waits_on_others |=
-            il_seems_resident(trace, &trace->ops.items[op]);
-    }
-    IL_EACH(const il_reading, reading, trace->readings) {
-        const il_id group = il_group_of(&groups, trace, reading->name, reading->shape);
-        if (group < kernels.all.count)
-            add_reading(&kernels.all.items[ranks[group]], &reading->readout);
-    }
-    IL_EACH(il_kernel_profile, kernel, kernels.all) {
-        study(kernel, &trace->gpu);
+        ranks[order[i]] = (il_id)kernels.all.count;
+        IL_PUSH(kernels.all, *kernel);
+        kernels.seconds += kernel->seconds;
         kernels.counted += kernel->readings > 0;
     }
-    groups.of_op = NULL;
-    il_kernel_groups_free(&groups);
+    for (size_t op = 0; op < trace->ops.count; op++) {
+        if (kernels.of_op[op] < count)
+            kernels.of_op[op] = ranks[kernels.of_op[op]];
+    }
     free(order);
     free(ranks);
+    return kernels;
+}
+
+il_kernels il_kernels_of(const il_trace *trace) {
+    il_cohorts cohorts = il_cohorts_of(trace);
+    il_kernel_profile *profiles = IL_NEW(il_kernel_profile, cohorts.all.count);
+    kinship *kinships = IL_NEW(kinship, cohorts.groups);
+    join_launches(trace, &cohorts, profiles, kinships);
+    join_readings(trace, &cohorts, profiles, kinships);
+    for (size_t i = 0; i < cohorts.all.count; i++) {
+        if (profiles[i].launches > 0)
+            study(&profiles[i], &kinships[cohorts.all.items[i].group], &trace->gpu);
+    }
+    const il_kernels kernels = rank(trace, &cohorts, profiles);
+    free(kinships);
+    free(profiles);
+    il_cohorts_free(&cohorts);
     return kernels;
 }
 

@@ -1,5 +1,6 @@
 /* What is known of each kernel of a run.
  *
+ *     cohorts.c     which launches a reading speaks for
  *     kernel.c      joins readings to launches
  *     occupancy.c   how many of its blocks fit, and how many others would
  *     load.c        what its time is made of, and what that becomes when a part changes
@@ -18,7 +19,9 @@ struct il_kernel_profile {
     const char *name;
     const il_kernel_shape *shape; /* or NULL */
     size_t launches;
-    double seconds; /* of all of them */
+    double seconds;      /* of all of them */
+    bool is_part;        /* of a group whose other launches took much more or less time */
+    bool is_unlike_read; /* such a part, where only others were read */
     bool is_vendors;
     bool is_scheduled;    /* by a batch, which chooses its grids */
     bool waits_on_others; /* or may, so that its time is not its own */

@@ -40,7 +40,7 @@ void il_shorten_task(il_edit *edit, il_host_step *step, il_gpu_task *task, doubl
 
 static bool is_open_to(const il_kernel_profile *kernel, const il_strategy *strategy) {
     return !kernel->is_vendors && !kernel->waits_on_others && !kernel->roofline.is_at_roof &&
-           !(kernel->is_scheduled && strategy->fills_gpu) &&
+           !kernel->is_unlike_read && !(kernel->is_scheduled && strategy->fills_gpu) &&
            kernel->seconds >= LEAST_KERNEL_SECONDS * (double)kernel->launches &&
            il_has_counters(kernel, strategy->needs);
 }

@@ -15,42 +15,6 @@ static il_term limit_of(const il_kernel_profile *kernel) {
     return il_bottlenecks[il_bottleneck_of(&kernel->load)];
 }
 
-static bool is_finding(const il_advice *advice, const il_strategy *strategy) {
-    for (size_t i = 0; i < advice->finding_count; i++) {
-        if (advice->findings[i].strategy == strategy)
-            return true;
-    }
-    return false;
-}
-
-static bool has_namesake(const il_kernels *kernels, const il_kernel_profile *kernel) {
-    IL_EACH(const il_kernel_profile, other, kernels->all) {
-        if (other != kernel && other->readings > 0 && other->name == kernel->name)
-            return true;
-    }
-    return false;
-}
-
-/* Why it gets no advice, or what it gets. */
-static il_sentence remark_on(const il_advice *advice, size_t index) {
-    const il_kernel_profile *kernel = &advice->kernels.all.items[index];
-    const il_prospect *prospect = &advice->prospects[index];
-    il_sentence remark = {""};
-    if (kernel->roofline.is_at_roof)
-        IL_APPEND(remark.text, "at its roof");
-    else if (kernel->is_vendors)
-        IL_APPEND(remark.text, "a library's");
-    else if (prospect->strategy)
-        IL_APPEND(remark.text, "%s: %s%.1f times faster once fixed%s", prospect->strategy->id,
-                  il_knows_limits(kernel) ? "" : "perhaps ", prospect->speedup,
-                  is_finding(advice, prospect->strategy) ? ""
-                                                         : ", but the run would hardly be shorter");
-    if (kernel->shape && has_namesake(&advice->kernels, kernel))
-        IL_APPEND(remark.text, "%s(with a grid of %.0f)", *remark.text ? " " : "",
-                  il_blocks_of(kernel->shape));
-    return remark;
-}
-
 /* ---- Text ---- */
 
 static il_text rate_text(double rate, const char *unit) {
@@ -89,9 +53,32 @@ static void print_row(FILE *file, const il_advice *advice, size_t index) {
     else
         fprintf(file, " %7s %11s %14s", "-", "-", "-");
     fprintf(file, "  %s\n", il_knows_limits(kernel) ? limit_of(kernel).text : "-");
-    const il_sentence remark = remark_on(advice, index);
+    const il_sentence remark = il_remark_on(advice, index);
     if (*remark.text)
         il_print_wrapped(file, "   ", remark.text);
+}
+
+static bool is_worth_a_row(const il_kernels *kernels, size_t index) {
+    return kernels->all.items[index].seconds >= WORTH_A_ROW * kernels->seconds;
+}
+
+static il_sentence line_on(const il_advice *advice, size_t index) {
+    const il_kernel_profile *kernel = &advice->kernels.all.items[index];
+    il_sentence line = {""};
+    IL_APPEND(line.text, "%s, %s: %s", il_label_of(kernel).text,
+              il_seconds_text(kernel->seconds).text, il_remark_on(advice, index).text);
+    return line;
+}
+
+static void print_own_remarks(FILE *file, const il_advice *advice, bool in_full, size_t most) {
+    const il_kernels *kernels = &advice->kernels;
+    for (size_t i = 0, lines = 0; i < il_min(kernels->all.count, MOST_ROWS) && lines < most; i++) {
+        if (!il_has_own_remark(advice, i) || !(in_full || is_worth_a_row(kernels, i)))
+            continue;
+        if (lines++ == 0)
+            fputc('\n', file);
+        il_print_wrapped(file, "", line_on(advice, i).text);
+    }
 }
 
 void il_print_kernels(FILE *file, const il_advice *advice, bool in_full) {
@@ -99,7 +86,7 @@ void il_print_kernels(FILE *file, const il_advice *advice, bool in_full) {
     size_t rows = 0;
     for (size_t i = 0; i < kernels->all.count && rows < (in_full ? MOST_ROWS : BRIEF_ROWS); i++) {
         const il_kernel_profile *kernel = &kernels->all.items[i];
-        if (kernel->readings == 0 || (!in_full && kernel->seconds < WORTH_A_ROW * kernels->seconds))
+        if (kernel->readings == 0 || !(in_full || is_worth_a_row(kernels, i)))
             continue;
         if (rows++ == 0)
             fprintf(file, "\n%-*s %9s %7s %11s %14s  %s\n", NAME_COLUMNS, "kernel", "time",
@@ -108,6 +95,7 @@ void il_print_kernels(FILE *file, const il_advice *advice, bool in_full) {
     }
     if (rows > 0 && rows < kernels->counted && !in_full)
         fprintf(file, "--all gives all %zu kernels that have counters.\n", kernels->counted);
+    print_own_remarks(file, advice, in_full, in_full ? MOST_ROWS : il_max(BRIEF_ROWS - rows, 1));
 }
 
 /* ---- JSON ---- */
@@ -160,7 +148,7 @@ static void write_kernel(il_json *json, const il_advice *advice, size_t index) {
         il_json_string(json, "remedy", prospect->strategy->id);
         il_json_number(json, "speedup", prospect->speedup);
     }
-    il_json_string(json, "remark", remark_on(advice, index).text);
+    il_json_string(json, "remark", il_remark_on(advice, index).text);
     il_json_end_object(json);
 }
 
@@ -169,6 +157,15 @@ void il_write_kernels(il_json *json, const il_advice *advice) {
     for (size_t i = 0; i < advice->kernels.all.count; i++) {
         if (i < MOST_ROWS || advice->kernels.all.items[i].readings > 0)
             write_kernel(json, advice, i);
+    }
+    il_json_end_array(json);
+}
+
+void il_write_own_remarks(il_json *json, const il_advice *advice) {
+    il_json_begin_array(json, "remarks");
+    for (size_t i = 0; i < il_min(advice->kernels.all.count, MOST_ROWS); i++) {
+        if (il_has_own_remark(advice, i) && is_worth_a_row(&advice->kernels, i))
+            il_json_string(json, NULL, line_on(advice, i).text);
     }
     il_json_end_array(json);
 }

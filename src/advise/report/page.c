@@ -192,6 +192,7 @@ static void write_data(FILE *file, const il_advice *advice, const char *title) {
         p.gap_marks |= f->strategy->edits_gaps ? f->mark : 0;
     }
     il_json_end_array(json);
+    il_write_own_remarks(json, advice);
     il_json_microseconds(json, "startup_gain_us", advice->gain.seconds - advice->gain.steady);
     add_recorded(&p, &advice->script);
     write_timeline(&p, "recorded");

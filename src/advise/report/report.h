@@ -21,6 +21,7 @@ void il_write_comparison(il_json *json, const il_advice *before, const il_advice
 
 void il_print_kernels(FILE *file, const il_advice *advice, bool in_full);
 void il_write_kernels(il_json *json, const il_advice *advice);
+void il_write_own_remarks(il_json *json, const il_advice *advice); /* for the page */
 
 /* ---- words.c: what the reports say alike ---- */
 
@@ -34,6 +35,13 @@ typedef IL_LIST_OF(il_sentence) il_sentences;
 il_sentences il_cautions_of(const il_advice *advice);
 
 il_sentence il_verdict_of(const il_advice *advice);
+
+/* ---- remarks.c: on the kernel of that index ---- */
+
+il_sentence il_remark_on(const il_advice *advice, size_t index);
+
+/* Whether it has no counters, and so no row, but a remark that no finding makes. */
+bool il_has_own_remark(const il_advice *advice, size_t index);
 
 static inline const char *il_whole_word(const il_trace *trace) {
     return trace->cropped ? "part" : "run";

@@ -101,3 +101,4 @@ if (placed.length > 0) {
   addEventListener("resize", drawRoofline);
   matchMedia("(prefers-color-scheme: dark)").addEventListener("change", drawRoofline);
 }
+for (const remark of data.remarks) add(byId("remarks"), "li", remark);

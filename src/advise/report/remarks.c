@@ -1,0 +1,59 @@
+/* A few words on a kernel: why it gets no advice, or what it gets. */
+#include "advise/report/report.h"
+
+static bool is_finding(const il_advice *advice, const il_strategy *strategy) {
+    for (size_t i = 0; i < advice->finding_count; i++) {
+        if (advice->findings[i].strategy == strategy)
+            return true;
+    }
+    return false;
+}
+
+static bool has_namesake(const il_kernels *kernels, const il_kernel_profile *kernel) {
+    IL_EACH(const il_kernel_profile, other, kernels->all) {
+        if (other != kernel && other->readings > 0 && other->name == kernel->name)
+            return true;
+    }
+    return false;
+}
+
+static il_sentence judgement_of(const il_advice *advice, size_t index) {
+    const il_kernel_profile *kernel = &advice->kernels.all.items[index];
+    const il_prospect *prospect = &advice->prospects[index];
+    il_sentence remark = {""};
+    if (kernel->waits_on_others)
+        IL_APPEND(remark.text, "may wait on the CPU or on other GPUs, so it gets no advice");
+    else if (kernel->roofline.is_at_roof)
+        IL_APPEND(remark.text, "at its roof");
+    else if (kernel->is_vendors)
+        IL_APPEND(remark.text, "a library's");
+    else if (kernel->is_unlike_read)
+        IL_APPEND(remark.text,
+                  "no advice, since the launches that were read took much more or less time");
+    else if (prospect->strategy)
+        IL_APPEND(remark.text, "%s: %s%.1f times faster once fixed%s", prospect->strategy->id,
+                  il_knows_limits(kernel) ? "" : "perhaps ", prospect->speedup,
+                  is_finding(advice, prospect->strategy) ? ""
+                                                         : ", but the run would hardly be shorter");
+    return remark;
+}
+
+il_sentence il_remark_on(const il_advice *advice, size_t index) {
+    const il_kernel_profile *kernel = &advice->kernels.all.items[index];
+    il_sentence remark = judgement_of(advice, index);
+    const char *space = *remark.text ? " " : "";
+    if (kernel->is_part)
+        IL_APPEND(remark.text, "%s(%zu launch%s of %s%s)", space, kernel->launches,
+                  kernel->launches == 1 ? "" : "es",
+                  il_seconds_text(kernel->seconds / (double)kernel->launches).text,
+                  kernel->launches == 1 ? "" : " on average");
+    else if (kernel->shape && has_namesake(&advice->kernels, kernel))
+        IL_APPEND(remark.text, "%s(with a grid of %.0f)", space, il_blocks_of(kernel->shape));
+    return remark;
+}
+
+bool il_has_own_remark(const il_advice *advice, size_t index) {
+    const il_kernel_profile *kernel = &advice->kernels.all.items[index];
+    return kernel->readings == 0 && !advice->prospects[index].strategy &&
+           (kernel->waits_on_others || !kernel->is_vendors) && *judgement_of(advice, index).text;
+}
