@@ -314,6 +314,14 @@ def test_launches_unlike_any_that_was_read_are_not_judged(advise_on, program, fo
     assert rest["remark"].startswith("no advice")
 
 
+@pytest.mark.parametrize(("change", "found"), [("replace", []), ("swap", ["complementary"])])
+def test_a_kernel_whose_buffers_change_is_not_paired(advise_on, change, found):
+    trace = recording("complementary")
+    buffers = [r for r in readouts(trace) if len(r["buffers"]) == 2][-1]["buffers"]
+    buffers[:] = [buffers[1], "0x1000" if change == "replace" else buffers[0]]
+    assert ids(advise_on(trace)) == found
+
+
 class TestOnATimeline:
     """Kernels without counters, on 100 multiprocessors like an H100's."""
 

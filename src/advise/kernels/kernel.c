@@ -12,6 +12,7 @@ static const double FAR_BEYOND = 32;
 typedef struct kinship {
     size_t launches;
     const il_readout *readout; /* any with counters, or NULL */
+    bool has_changing_buffers;
     bool has_host_memory;
     bool seems_resident;
 } kinship;
@@ -59,6 +60,19 @@ static void join_launches(const il_trace *trace, const il_cohorts *cohorts,
     }
 }
 
+static bool has_buffers_of(il_readout all, const il_readout *some) {
+    for (size_t i = 0; i < IL_MOST_BUFFERS && some->buffers[i] != 0; i++) {
+        if (il_add_buffer(&all, some->buffers[i]))
+            return false;
+    }
+    return true;
+}
+
+/* In any order, since a kernel may swap its input and its output. */
+static bool have_same_buffers(const il_readout *one, const il_readout *other) {
+    return has_buffers_of(*one, other) && has_buffers_of(*other, one);
+}
+
 static void join_readings(const il_trace *trace, const il_cohorts *cohorts,
                           il_kernel_profile *profiles, kinship *kinships) {
     for (size_t i = 0; i < trace->readings.count; i++) {
@@ -71,6 +85,7 @@ static void join_readings(const il_trace *trace, const il_cohorts *cohorts,
             kin->has_host_memory = true;
             continue;
         }
+        kin->has_changing_buffers |= kin->readout && !have_same_buffers(kin->readout, readout);
         kin->readout = readout;
         add_reading(&profiles[cohort], readout);
     }
@@ -81,6 +96,7 @@ static void study(il_kernel_profile *kernel, const kinship *kin, const il_gpu_fa
         take_mean(kernel);
     kernel->is_part = kernel->launches < kin->launches;
     kernel->is_unlike_read = kernel->readings == 0 && kin->readout;
+    kernel->has_changing_buffers = kin->has_changing_buffers;
     kernel->is_vendors = il_is_vendors(kernel->name, kin->readout ? kin->readout->launcher : "");
     kernel->is_scheduled = il_is_scheduled(kernel->name);
     kernel->waits_on_others =

@@ -28,7 +28,8 @@ struct il_kernel_profile {
     il_occupancy occupancy;
 
     size_t readings;
-    il_readout readout; /* their mean, with the buffers of all */
+    il_readout readout;        /* their mean, with the buffers of all */
+    bool has_changing_buffers; /* between readings, so those of other launches are unknown */
     il_load load;
     il_roofline roofline;
 };

@@ -34,7 +34,7 @@ static il_id kernel_of(const il_edit *edit, const il_host_step *step) {
 
 static bool can_share(const il_kernel_profile *k) {
     return !k->is_vendors && !k->is_scheduled && !k->waits_on_others && il_knows_limits(k) &&
-           k->readout.buffers[0] != 0;
+           k->readout.buffers[0] != 0 && !k->has_changing_buffers;
 }
 
 static il_verdict judge(const il_edit *edit, const il_stretch *row, const il_host_step *step) {
@@ -112,8 +112,8 @@ static void apply(il_edit *edit) {
                   il_bottlenecks[il_bottleneck_of(&edit->loads[t.best[i].kernel])].text);
     if (t.pairs > 0)
         IL_APPEND(edit->evidence,
-                  ". They run in turn, and are given no buffer in common. Together they would take "
-                  "%s instead of %s.",
+                  ". They run in turn, and the launches that were read have no buffer in common. "
+                  "Together they would take %s instead of %s.",
                   il_seconds_text(t.best_seconds).text,
                   il_seconds_text(t.best[0].seconds + t.best[1].seconds).text);
     if (t.pairs > 1)
