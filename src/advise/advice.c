@@ -98,6 +98,7 @@ static void try_strategy(il_advice *advice, size_t index) {
         *finding = (il_finding){
             .strategy = edit.strategy, .mark = edit.mark, .gain = gain, .is_guess = edit.is_guess};
         memcpy(finding->evidence, edit.evidence, sizeof edit.evidence);
+        IL_APPEND(finding->assumption, "%s%s", edit.strategy->assumption, edit.doubt);
         il_find_locations(finding, &advice->script, &script);
         keep_marks(&advice->script, &script);
         advice->marks |= edit.mark;

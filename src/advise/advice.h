@@ -34,6 +34,7 @@ typedef struct il_finding {
     il_gain gain;
     bool is_guess;
     char evidence[sizeof((il_edit *)0)->evidence];
+    char assumption[640];
     size_t location_count;
     il_location locations[IL_MOST_LOCATIONS];
 } il_finding;

@@ -30,8 +30,9 @@ typedef struct il_edit {
     double *speedups;  /* by kernel, for those that it changes; or NULL */
     il_marks mark;
     size_t marked;
-    char evidence[512];
-    bool is_guess; /* for want of counters */
+    char evidence[768];
+    char doubt[320]; /* what it assumes of one kernel, beyond the strategy's assumption */
+    bool is_guess;   /* for that, or for want of counters */
 } il_edit;
 
 /* Finds the fault in a kernel, changes the load as its remedy would, and says what it found, in
@@ -51,6 +52,9 @@ struct il_strategy {
     bool fills_gpu;    /* so it is no use to a kernel that has company */
     uint64_t needs;    /* counters */
     il_remedy *remedy; /* for il_apply_remedy */
+    /* Optional. Why the remedy may gain this kernel nothing, in words that follow its name; or
+     * NULL. */
+    const char *(*doubt)(const il_kernel_profile *kernel);
     void (*apply)(il_edit *edit);
 };
 

@@ -322,6 +322,25 @@ def test_a_kernel_whose_buffers_change_is_not_paired(advise_on, change, found):
     assert ids(advise_on(trace)) == found
 
 
+@pytest.mark.parametrize(("fetched", "doubt"), [(1 / 32, "L1 already serves"), (4, "scattered")])
+def test_a_tile_that_may_not_pay_is_less_certain(advise_on, fetched, doubt):
+    trace = recording("no_reuse")
+    for readout in readouts(trace):
+        loaded = readout["smsp__sass_data_bytes_mem_global_op_ld.sum"]
+        readout["l1tex__m_xbar2l1tex_read_bytes.sum"] = fetched * loaded
+    advice = advise_on(trace)
+    (finding,) = advice["findings"]
+    assert (finding["id"], finding["less_certain"]) == ("no_reuse", True)
+    assert doubt in finding["assumption"]
+    assert "perhaps" in advice["kernels"][0]["remark"]
+
+
+def test_a_finding_speaks_of_a_launch_and_of_indices_that_are_data(advise_on):
+    (finding,) = advise_on(recording("uncoalesced"))["findings"]
+    assert "A launch would take" in finding["evidence"]
+    assert "indices are data" in finding["assumption"]
+
+
 class TestOnATimeline:
     """Kernels without counters, on 100 multiprocessors like an H100's."""
 
@@ -370,3 +389,24 @@ class TestOnATimeline:
         program.launch(1000)
         occupancy = self.advise_on(program, tmp_path, threads, registers)["kernels"][0]["occupancy"]
         assert (occupancy["limiter"], occupancy["warps"]) == (limiter, warps)
+
+    def test_a_narrow_kernel_beside_copies_is_assumed_not_to_wait(self, tmp_path):
+        program = Program()
+        program.launch(6000, stream=100, blocks=16)
+        for _ in range(16):
+            program.copy("HtoD", 1 << 20, stream=101)
+        program.sync()
+        finding = self.advise_on(program, tmp_path)["findings"][0]
+        assert (finding["id"], finding["less_certain"]) == ("small_grid", True)
+        assert "kernel does not wait for the copies" in finding["assumption"]
+
+    @pytest.mark.parametrize(
+        ("names", "ending"),
+        [("aa", "limit."), ("abcd", "is in b, c, d."), ("abcdef", "is in b, c, d and 2 more.")],
+    )
+    def test_other_kernels_with_the_fault_are_named(self, tmp_path, names, ending):
+        program = Program()
+        for i, name in enumerate(names):
+            program.launch(1000 - i, blocks=10 + i, name=name)
+        program.sync()
+        assert self.advise_on(program, tmp_path)["findings"][0]["evidence"].endswith(ending)

@@ -99,8 +99,8 @@ static void study(il_kernel_profile *kernel, const kinship *kin, const il_gpu_fa
     kernel->has_changing_buffers = kin->has_changing_buffers;
     kernel->is_vendors = il_is_vendors(kernel->name, kin->readout ? kin->readout->launcher : "");
     kernel->is_scheduled = il_is_scheduled(kernel->name);
-    kernel->waits_on_others =
-        kin->has_host_memory || kin->seems_resident || il_waits_on_others(kernel->name);
+    kernel->waits_on_others = kin->has_host_memory || il_waits_on_others(kernel->name);
+    kernel->seems_resident = kin->seems_resident;
     if (kernel->shape)
         kernel->occupancy = il_occupancy_of(gpu, kernel->shape);
     kernel->load = il_load_of(kernel);

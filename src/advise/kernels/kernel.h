@@ -25,6 +25,7 @@ struct il_kernel_profile {
     bool is_vendors;
     bool is_scheduled;    /* by a batch, which chooses its grids */
     bool waits_on_others; /* or may, so that its time is not its own */
+    bool seems_resident;  /* as does any long, narrow kernel with other work beside it */
     il_occupancy occupancy;
 
     size_t readings;

@@ -11,6 +11,8 @@ static const double LEAST_KERNEL_SECONDS = 10e-6;
 /* Of a gain whose next limit is unknown. */
 static const double MOST_GUESSED_SPEEDUP = 4;
 
+enum { NAMED_KERNELS = 4 };
+
 typedef struct change {
     double speedup; /* 0 if there is none */
     double saved;
@@ -73,34 +75,78 @@ static void shorten_tasks(il_edit *edit, change *changes) {
     }
 }
 
-static void explain(il_edit *edit, const change *changes, size_t count) {
-    size_t most = 0;
-    size_t changed = 0;
-    for (size_t i = 0; i < count; i++) {
-        most = changes[i].saved > changes[most].saved ? i : most;
-        changed += changes[i].saved > 0;
-        if (edit->speedups && changes[i].saved > 0)
-            edit->speedups[i] = changes[i].speedup;
-    }
-    if (changed == 0)
-        return;
-    const il_kernel_profile *kernel = &edit->kernels->all.items[most];
+/* A kernel that was replayed alone does not wait for others. Of any other, that is not known. */
+static const char *doubt_about(const il_kernel_profile *kernel, const il_strategy *strategy) {
+    if (kernel->seems_resident)
+        return "does not wait for the copies or kernels that came and went while it ran";
+    if (kernel->readings == 0)
+        return "spends its time working, and not waiting for the CPU or another kernel";
+    return strategy->doubt ? strategy->doubt(kernel) : NULL;
+}
+
+bool il_is_guess(const il_kernel_profile *kernel, const il_strategy *strategy) {
+    return !il_knows_limits(kernel) || doubt_about(kernel, strategy);
+}
+
+static void describe_change(il_edit *edit, const il_kernel_profile *kernel, double speedup) {
     il_load load = kernel->load;
     il_words found = {""};
     edit->strategy->remedy(kernel, &load, &found);
     const double each = kernel->seconds / (double)kernel->launches;
-    edit->is_guess = !il_knows_limits(kernel);
-    IL_APPEND(edit->evidence, "%s %s. It %s take %s instead of %s", il_label_of(kernel).text,
-              found.text, edit->is_guess ? "might" : "would",
-              il_seconds_text(each / changes[most].speedup).text, il_seconds_text(each).text);
-    if (edit->is_guess)
-        IL_APPEND(edit->evidence, ": a guess, since no counters show its next limit.");
-    else
+    edit->is_guess = il_is_guess(kernel, edit->strategy);
+    IL_APPEND(edit->evidence, "%s %s. A launch %s take %s instead of %s", il_label_of(kernel).text,
+              found.text, edit->is_guess ? "might" : "would", il_seconds_text(each / speedup).text,
+              il_seconds_text(each).text);
+    if (il_knows_limits(kernel))
         IL_APPEND(edit->evidence, ", limited then by %s.",
                   il_bottlenecks[il_bottleneck_of(&load)].text);
-    if (changed > 1)
-        IL_APPEND(edit->evidence, " %zu more kernel%s the same fault.", changed - 1,
-                  changed == 2 ? " has" : "s have");
+    else
+        IL_APPEND(edit->evidence, ": a guess, since no counters show its next limit.");
+}
+
+static void add_doubt(il_edit *edit, const il_kernel_profile *kernel) {
+    const char *doubt = doubt_about(kernel, edit->strategy);
+    if (doubt && !*edit->doubt)
+        IL_APPEND(edit->doubt, " Also, %s %s.", il_label_of(kernel).text, doubt);
+}
+
+static void name_others(il_edit *edit, const change *changes, size_t count, size_t described) {
+    il_table labels = {0};
+    const il_words first = il_label_of(&edit->kernels->all.items[described]);
+    il_table_add(&labels, first.text, strlen(first.text));
+    for (size_t i = 0; i < count; i++) {
+        if (changes[i].saved <= 0)
+            continue;
+        const il_words label = il_label_of(&edit->kernels->all.items[i]);
+        if (il_table_is_new(&labels, label.text, strlen(label.text)) &&
+            labels.keys.count <= NAMED_KERNELS)
+            IL_APPEND(edit->evidence, "%s %s",
+                      labels.keys.count == 2 ? " The same fault is in" : ",", label.text);
+    }
+    if (labels.keys.count > NAMED_KERNELS)
+        IL_APPEND(edit->evidence, " and %zu more", labels.keys.count - NAMED_KERNELS);
+    if (labels.keys.count > 1)
+        IL_APPEND(edit->evidence, ".");
+    il_table_free(&labels);
+}
+
+static void explain(il_edit *edit, const change *changes, size_t count) {
+    const il_kernel_profile *kernels = edit->kernels->all.items;
+    size_t most = 0;
+    for (size_t i = 0; i < count; i++) {
+        most = changes[i].saved > changes[most].saved ? i : most;
+        if (edit->speedups && changes[i].saved > 0)
+            edit->speedups[i] = changes[i].speedup;
+    }
+    if (changes[most].saved <= 0)
+        return;
+    describe_change(edit, &kernels[most], changes[most].speedup);
+    name_others(edit, changes, count, most);
+    add_doubt(edit, &kernels[most]);
+    for (size_t i = 0; i < count; i++) {
+        if (changes[i].saved > 0)
+            add_doubt(edit, &kernels[i]);
+    }
 }
 
 void il_apply_remedy(il_edit *edit) {

@@ -11,6 +11,9 @@
  * counters which the strategy needs. */
 void il_apply_remedy(il_edit *edit);
 
+/* Whether the strategy's gain for the kernel is less certain than the model's usual error. */
+bool il_is_guess(const il_kernel_profile *kernel, const il_strategy *strategy);
+
 /* Parts of a kernel's traffic. A counter that is missing counts as nothing. */
 double il_local_wavefronts(const il_kernel_profile *kernel);
 double il_global_wavefronts(const il_kernel_profile *kernel);

@@ -55,7 +55,7 @@ static void write_finding(il_json *json, const il_trace *trace, const il_finding
     for (size_t i = 0; i < finding->location_count; i++)
         write_location(json, trace, &finding->locations[i]);
     il_json_end_array(json);
-    il_json_string(json, "assumption", strategy->assumption);
+    il_json_string(json, "assumption", finding->assumption);
     il_json_string(json, "fix", strategy->fix);
     il_json_begin_object(json, "code");
     il_json_string(json, "cuda", strategy->in_cuda);

@@ -1,4 +1,5 @@
 /* A few words on a kernel: why it gets no advice, or what it gets. */
+#include "advise/kernels/remedy.h"
 #include "advise/report/report.h"
 
 static bool is_finding(const il_advice *advice, const il_strategy *strategy) {
@@ -32,7 +33,7 @@ static il_sentence judgement_of(const il_advice *advice, size_t index) {
                   "no advice, since the launches that were read took much more or less time");
     else if (prospect->strategy)
         IL_APPEND(remark.text, "%s: %s%.1f times faster once fixed%s", prospect->strategy->id,
-                  il_knows_limits(kernel) ? "" : "perhaps ", prospect->speedup,
+                  il_is_guess(kernel, prospect->strategy) ? "perhaps " : "", prospect->speedup,
                   is_finding(advice, prospect->strategy) ? ""
                                                          : ", but the run would hardly be shorter");
     return remark;

@@ -55,7 +55,7 @@ static void print_finding(FILE *file, const il_advice *advice, size_t rank, bool
     for (size_t i = 0; i < il_min(finding->location_count, in_full ? IL_MOST_LOCATIONS : 1); i++)
         il_print_wrapped(file, i == 0 ? "   where      " : "              ",
                          finding->locations[i].text);
-    il_print_wrapped(file, "   assumes    ", strategy->assumption);
+    il_print_wrapped(file, "   assumes    ", finding->assumption);
     il_print_wrapped(file, "   fix        ", strategy->fix);
     if (!in_full)
         return;

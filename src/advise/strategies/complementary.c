@@ -33,8 +33,8 @@ static il_id kernel_of(const il_edit *edit, const il_host_step *step) {
 }
 
 static bool can_share(const il_kernel_profile *k) {
-    return !k->is_vendors && !k->is_scheduled && !k->waits_on_others && il_knows_limits(k) &&
-           k->readout.buffers[0] != 0 && !k->has_changing_buffers;
+    return !k->is_vendors && !k->is_scheduled && !k->waits_on_others && !k->seems_resident &&
+           il_knows_limits(k) && k->readout.buffers[0] != 0 && !k->has_changing_buffers;
 }
 
 static il_verdict judge(const il_edit *edit, const il_stretch *row, const il_host_step *step) {

@@ -15,11 +15,35 @@ static const double SAVED_INSTRUCTIONS = 1.5;
 /* Of the latency of a read, most of which would have hit in L1. */
 static const double TILE_LATENCY = 0.5;
 
+/* A ratio of bytes that is beyond what ragged edges and the counters' noise give. */
+static const double CLEARLY_MORE = 1.25;
+
+/* It cannot have read more distinct bytes than it fetched, or than its buffers hold. */
+static double distinct_bytes(const il_kernel_profile *k) {
+    return il_fmin(il_footprint_bytes(k), IL_COUNT(k, L2_READ_BYTES));
+}
+
+/* From L2. */
+static double fetched_with_tiles(const il_kernel_profile *k) {
+    return il_fmax(distinct_bytes(k), IL_COUNT(k, LOADED_BYTES) / TILE_REUSE) +
+           il_local_read_bytes(k);
+}
+
+static const char *doubt_about(const il_kernel_profile *k) {
+    const double fetched = IL_COUNT(k, L2_READ_BYTES);
+    if (fetched < CLEARLY_MORE * fetched_with_tiles(k))
+        return "gains more from cheaper reads than filling a tile costs it. That is doubtful, "
+               "since L1 already serves its repeated reads";
+    if (fetched - il_local_read_bytes(k) > CLEARLY_MORE * IL_COUNT(k, LOADED_BYTES))
+        return "reads within a tile. That is doubtful, since its reads are scattered, as those of "
+               "a search or a gather are";
+    return NULL;
+}
+
 static bool tile(const il_kernel_profile *k, il_load *load, il_words *found) {
     const double loaded = IL_COUNT(k, LOADED_BYTES);
     const double footprint = il_footprint_bytes(k);
-    /* It cannot have read more distinct bytes than it fetched, or than its buffers hold. */
-    const double distinct = il_fmin(footprint, IL_COUNT(k, L2_READ_BYTES));
+    const double distinct = distinct_bytes(k);
     if (!(distinct > 0 && loaded >= LEAST_REUSE * distinct))
         return false;
 
@@ -31,7 +55,7 @@ static bool tile(const il_kernel_profile *k, il_load *load, il_words *found) {
         load->demands[IL_UNIT_ARITHMETIC] *= load->instructions / before;
     const double global = il_fmin(il_global_wavefronts(k) / IL_COUNT(k, L1_WAVEFRONTS), 1);
     il_lower_wavefronts(load, load->wavefronts * (1 - global * (1 - TILE_COST)));
-    il_lower_traffic(load, k, il_fmax(distinct, loaded / TILE_REUSE) + il_local_read_bytes(k),
+    il_lower_traffic(load, k, fetched_with_tiles(k),
                      il_fmax(footprint, load->l2_written_bytes / TILE_REUSE));
     load->waits[IL_WAIT_GLOBAL] *= TILE_LATENCY;
     IL_APPEND(found->text, "reads each byte of global memory at least %.0f times on average",
@@ -53,4 +77,5 @@ const il_strategy il_no_reuse_strategy = {
     .needs = IL_NEEDS(LOADS) | IL_NEEDS(LOADED_BYTES) | IL_NEEDS(L2_READ_BYTES) |
              IL_NEEDS(L1_WAVEFRONTS),
     .remedy = tile,
+    .doubt = doubt_about,
     .apply = il_apply_remedy};

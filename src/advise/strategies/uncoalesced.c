@@ -47,7 +47,8 @@ const il_strategy il_uncoalesced_strategy = {
     .id = "uncoalesced",
     .level = IL_MEMORY_ACCESS,
     .title = "Global memory is accessed uncoalesced",
-    .assumption = "The order of the accesses, or of the data, can be changed.",
+    .assumption = "The order of the accesses, or of the data, can be changed. Where the indices "
+                  "are data, as in a gather or a search, there may be no cheap cure.",
     .fix = "Let consecutive threads touch consecutive words: take the fastest index from "
            "threadIdx.x, keep a struct of arrays, or turn the data through a shared tile.",
     .in_cuda = "a[y * width + x]   // with x from threadIdx.x; not a[x * height + y]",
