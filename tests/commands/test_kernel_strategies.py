@@ -410,3 +410,28 @@ class TestOnATimeline:
             program.launch(1000 - i, blocks=10 + i, name=name)
         program.sync()
         assert self.advise_on(program, tmp_path)["findings"][0]["evidence"].endswith(ending)
+
+    @pytest.mark.parametrize(
+        ("blocks", "found"), [(4000, "occupancy"), (1000, "occupancy"), (40, "small_grid")]
+    )
+    def test_blocks_of_one_thread(self, tmp_path, blocks, found):
+        program = Program()
+        program.launch(1000, blocks=blocks)
+        program.sync()
+        assert ids(self.advise_on(program, tmp_path, threads=1)) == [found]
+
+    @pytest.mark.parametrize(
+        ("blocks", "threads", "registers", "remark"),
+        [
+            (1, 1, 32, "runs as one warp"),
+            (100_000, 256, 200, "only 8 of its 64 warps, because of registers"),
+        ],
+    )
+    def test_a_shape_with_no_remedy_gets_a_remark(
+        self, run, tmp_path, blocks, threads, registers, remark
+    ):
+        program = Program()
+        program.launch(1000, blocks=blocks)
+        program.sync()
+        assert "remedy" not in self.advise_on(program, tmp_path, threads, registers)["kernels"][0]
+        assert remark in run("interlace", "advise", tmp_path / "t.json").stdout

@@ -8,6 +8,8 @@
 /* Traffic so far beyond its buffers went through pointers that lie in them. */
 static const double FAR_BEYOND = 32;
 
+static const double LEAST_KERNEL_SECONDS = 10e-6;
+
 /* What holds for all the cohorts of a group. */
 typedef struct kinship {
     size_t launches;
@@ -164,6 +166,10 @@ void il_kernels_free(il_kernels *kernels) {
     free(kernels->all.items);
     free(kernels->of_op);
     *kernels = (il_kernels){0};
+}
+
+bool il_is_brief(const il_kernel_profile *kernel) {
+    return kernel->seconds < LEAST_KERNEL_SECONDS * (double)kernel->launches;
 }
 
 bool il_has_counters(const il_kernel_profile *kernel, uint64_t needs) {

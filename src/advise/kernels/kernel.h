@@ -45,6 +45,9 @@ typedef struct il_kernels {
 il_kernels il_kernels_of(const il_trace *trace);
 void il_kernels_free(il_kernels *kernels);
 
+/* Too brief for anything inside it to matter. */
+bool il_is_brief(const il_kernel_profile *kernel);
+
 /* NaN if it was not read; or 0. */
 #define IL_COUNT(kernel, id) ((kernel)->readout.counters[IL_COUNTER_##id])
 #define IL_KNOWN(kernel, id) il_fmax(IL_COUNT(kernel, id), 0)

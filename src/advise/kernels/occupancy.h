@@ -7,6 +7,9 @@
 
 enum { IL_WARP = 32 };
 
+/* Of the warps that fit, so many run on average while blocks come and go. */
+#define IL_ACHIEVED_OCCUPANCY 0.9
+
 typedef enum il_limiter {
     IL_LIMITER_THREADS,
     IL_LIMITER_BLOCKS,
@@ -38,6 +41,17 @@ il_occupancy il_occupancy_of(const il_gpu_facts *gpu, const il_kernel_shape *sha
 static inline double il_lanes_of(const il_occupancy *occupancy) {
     const size_t threads = occupancy->threads;
     return threads > 0 ? (double)threads / (double)il_round_up(threads, IL_WARP) : 1;
+}
+
+/* A block for every multiprocessor, with most lanes empty: the fault is then not the grid's. */
+static inline bool il_has_thin_blocks(const il_occupancy *occupancy) {
+    return occupancy->threads <= IL_WARP / 4 && occupancy->waves * (double)occupancy->blocks >= 1;
+}
+
+/* As kernels are launched that wait, or that are serial by design. */
+static inline bool il_is_one_warp(const il_kernel_shape *shape) {
+    return shape && il_blocks_of(shape) * shape->block[0] * shape->block[1] * shape->block[2] <=
+                        (double)IL_WARP;
 }
 
 #endif

@@ -6,7 +6,6 @@
 static const double LEAST_SPEEDUP = 1.15;
 
 static const double EMPTY_KERNEL_SECONDS = 2e-6;
-static const double LEAST_KERNEL_SECONDS = 10e-6;
 
 /* Of a gain whose next limit is unknown. */
 static const double MOST_GUESSED_SPEEDUP = 4;
@@ -43,8 +42,7 @@ void il_shorten_task(il_edit *edit, il_host_step *step, il_gpu_task *task, doubl
 static bool is_open_to(const il_kernel_profile *kernel, const il_strategy *strategy) {
     return !kernel->is_vendors && !kernel->waits_on_others && !kernel->roofline.is_at_roof &&
            !kernel->is_unlike_read && !(kernel->is_scheduled && strategy->fills_gpu) &&
-           kernel->seconds >= LEAST_KERNEL_SECONDS * (double)kernel->launches &&
-           il_has_counters(kernel, strategy->needs);
+           !il_is_brief(kernel) && il_has_counters(kernel, strategy->needs);
 }
 
 /* Where the next limit is unknown, it is taken to lie halfway, as ratios go. */

@@ -2,6 +2,9 @@
 #include "advise/kernels/remedy.h"
 #include "advise/report/report.h"
 
+/* Of the warps that a multiprocessor can hold. Tuned kernels often have just so many. */
+static const double FEW_WARPS = 0.25;
+
 static bool is_finding(const il_advice *advice, const il_strategy *strategy) {
     for (size_t i = 0; i < advice->finding_count; i++) {
         if (advice->findings[i].strategy == strategy)
@@ -16,6 +19,19 @@ static bool has_namesake(const il_kernels *kernels, const il_kernel_profile *ker
             return true;
     }
     return false;
+}
+
+/* What is odd about a launch for which no gain can be predicted. */
+static il_sentence remark_on_shape(const il_kernel_profile *kernel) {
+    const il_occupancy *o = &kernel->occupancy;
+    il_sentence remark = {""};
+    if (kernel->readings == 0 && il_is_one_warp(kernel->shape))
+        IL_APPEND(remark.text,
+                  "runs as one warp; spread its work, unless it waits or is serial by design");
+    else if (o->waves >= 1 && (double)o->warps < FEW_WARPS * (double)o->most_warps)
+        IL_APPEND(remark.text, "a multiprocessor holds only %zu of its %zu warps, because of %s",
+                  o->warps, o->most_warps, il_limiters[o->limiter].text);
+    return remark;
 }
 
 static il_sentence judgement_of(const il_advice *advice, size_t index) {
@@ -36,6 +52,8 @@ static il_sentence judgement_of(const il_advice *advice, size_t index) {
                   il_is_guess(kernel, prospect->strategy) ? "perhaps " : "", prospect->speedup,
                   is_finding(advice, prospect->strategy) ? ""
                                                          : ", but the run would hardly be shorter");
+    else if (!il_is_brief(kernel) && !kernel->is_scheduled)
+        remark = remark_on_shape(kernel);
     return remark;
 }
 

@@ -6,9 +6,6 @@
 static const double LEAST_RISE = 1.45;
 static const double LEAST_GUESSED_RISE = 3;
 
-/* Of the warps that fit, so many run on average while blocks come and go. */
-static const double ACHIEVED = 0.9;
-
 static void describe(const il_kernel_profile *k, bool starts_slowly, il_words *found) {
     const il_occupancy *o = &k->occupancy;
     IL_APPEND(found->text, "has blocks of %zu thread%s, ", o->threads, il_plural(o->threads));
@@ -24,15 +21,19 @@ static void describe(const il_kernel_profile *k, bool starts_slowly, il_words *f
                   o->warps, o->most_warps);
     IL_APPEND(found->text, "; blocks of %zu threads would fill %zu warps", o->best_threads,
               o->best_warps);
+    if (o->waves < 1)
+        IL_APPEND(found->text, ", if they can share a block's work");
 }
 
 static bool resize_blocks(const il_kernel_profile *k, il_load *load, il_words *found) {
     const il_occupancy *o = &k->occupancy;
-    /* With less than a wave it is the grid that leaves room. */
-    if (o->waves < 1 || o->best_threads == o->threads)
+    /* With less than a wave it is the grid that leaves room for warps, and only lanes are gained.
+     */
+    const bool fills_a_wave = o->waves >= 1;
+    if (!(fills_a_wave || il_has_thin_blocks(o)) || o->best_threads == o->threads)
         return false;
     const double lanes = il_lanes_of(o);
-    const double rise = (double)o->best_warps / (double)o->warps;
+    const double rise = fills_a_wave ? (double)o->best_warps / (double)o->warps : 1;
     const bool starts_slowly =
         il_bottleneck_of(load) == IL_UNIT_BLOCK_STARTS && o->best_threads > o->threads;
     if (rise / lanes < (il_knows_limits(k) ? LEAST_RISE : LEAST_GUESSED_RISE) && !starts_slowly)
@@ -44,7 +45,8 @@ static bool resize_blocks(const il_kernel_profile *k, il_load *load, il_words *f
         load->waits[wait] *= lanes;
     load->demands[IL_UNIT_BLOCK_STARTS] *= (double)o->threads / (double)o->best_threads;
     il_raise_parallelism(load, load->spread,
-                         starts_slowly ? ACHIEVED * (double)o->best_warps : load->warps * rise);
+                         starts_slowly ? IL_ACHIEVED_OCCUPANCY * (double)o->best_warps
+                                       : load->warps * rise);
     describe(k, starts_slowly, found);
     return true;
 }

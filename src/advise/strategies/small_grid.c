@@ -8,9 +8,8 @@
 static const double MOST_FILLED = 0.8;
 static const double MOST_FILLED_IN_A_GUESS = 0.55;
 
-/* Of the multiprocessors, and of the warps that fit, while blocks come and go. */
+/* Of the multiprocessors, while blocks come and go. */
 static const double SPREAD = 0.97;
-static const double ACHIEVED = 0.9;
 
 /* A warp with fewer has nothing left to hand to another. */
 static const double LEAST_WARP_INSTRUCTIONS = 50;
@@ -35,12 +34,13 @@ static void describe(const il_kernel_profile *k, il_words *found) {
 
 static bool spread_out(const il_kernel_profile *k, il_load *load, il_words *found) {
     const il_occupancy *o = &k->occupancy;
-    if (o->blocks == 0 ||
+    if (o->blocks == 0 || il_has_thin_blocks(o) || (k->readings == 0 && il_is_one_warp(k->shape)) ||
         o->waves / ceil(o->waves) > (il_knows_limits(k) ? MOST_FILLED : MOST_FILLED_IN_A_GUESS))
         return false;
     const double most = divisibility_of(k) * load->spread * load->warps;
     const double spread = il_fmin(SPREAD, most);
-    il_raise_parallelism(load, spread, il_fmin(ACHIEVED * (double)o->warps, most / spread));
+    il_raise_parallelism(load, spread,
+                         il_fmin(IL_ACHIEVED_OCCUPANCY * (double)o->warps, most / spread));
     describe(k, found);
     return true;
 }
