@@ -153,7 +153,9 @@ def test_kernels_with_a_buffer_in_common_are_not_paired(advise_on):
         ("smsp__thread_inst_executed", ["divergence"]),
         ("dram__", ["complementary"]),
         ("ops_path_tensor", []),
-        ("stalled", []),
+        ("dram__bytes", ["complementary"]),
+        ("long_scoreboard", ["complementary"]),
+        ("sm__warps_active", ["complementary"]),
     ],
 )
 def test_a_missing_counter_switches_off_only_what_needs_it(advise_on, missing, switched_off):
@@ -166,7 +168,9 @@ def test_a_missing_counter_switches_off_only_what_needs_it(advise_on, missing, s
         assert (fault in ids(advice)) == (fault not in switched_off), fault
         note = f"this GPU lacks the counters to look for {', '.join(switched_off)}"
         assert advice["warnings"] == ([note] if switched_off else [])
-        assert all(f["less_certain"] == (missing == "dram__") for f in advice["findings"])
+        assert all(
+            f["less_certain"] == ("complementary" in switched_off) for f in advice["findings"]
+        )
 
 
 @pytest.mark.parametrize("fault", FAULTS)
@@ -339,6 +343,15 @@ def test_a_finding_speaks_of_a_launch_and_of_indices_that_are_data(advise_on):
     (finding,) = advise_on(recording("uncoalesced"))["findings"]
     assert "A launch would take" in finding["evidence"]
     assert "indices are data" in finding["assumption"]
+
+
+def test_no_counter_is_missed_in_silence(advise_on):
+    names = [name for name in readouts(recording("uncoalesced"))[0] if "__" in name]
+    for name in (name for name in names if "ops_path_tensor" not in name):
+        trace = recording("uncoalesced")
+        for readout in readouts(trace):
+            del readout[name]
+        assert advise_on(trace)["warnings"], name
 
 
 class TestOnATimeline:

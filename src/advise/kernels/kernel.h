@@ -56,6 +56,12 @@ bool il_is_brief(const il_kernel_profile *kernel);
 #define IL_NEEDS(id) (UINT64_C(1) << IL_COUNTER_##id)
 _Static_assert(IL_COUNTER_IDS <= 64, "a set needs more bits");
 
+/* Without any one of these, a predicted time can be off by a factor of two. */
+#define IL_NEEDS_FOR_LIMITS                                                                        \
+    (IL_NEEDS(ISSUE_BUSY) | IL_NEEDS(L1_BUSY) | IL_NEEDS(L2_BUSY) | IL_NEEDS(DRAM_BUSY) |          \
+     IL_NEEDS(DRAM_BYTES) | IL_NEEDS(CYCLES) | IL_NEEDS(ACTIVE_CYCLES) | IL_NEEDS(WARP_CYCLES) |   \
+     IL_NEEDS(AWAITING_GLOBAL))
+
 bool il_has_counters(const il_kernel_profile *kernel, uint64_t needs);
 
 /* The most that it can have touched, from its arguments; infinite if they do not say. */

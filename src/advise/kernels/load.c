@@ -69,8 +69,7 @@ il_unit il_bottleneck_of(const il_load *load) {
 /* ---- From counters ---- */
 
 bool il_knows_limits(const il_kernel_profile *kernel) {
-    return il_has_counters(kernel, IL_NEEDS(ISSUE_BUSY) | IL_NEEDS(L1_BUSY) | IL_NEEDS(L2_BUSY) |
-                                       IL_NEEDS(DRAM_BUSY));
+    return il_has_counters(kernel, IL_NEEDS_FOR_LIMITS);
 }
 
 static void find_parallelism(const il_kernel_profile *k, il_load *load) {

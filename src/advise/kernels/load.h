@@ -46,7 +46,7 @@ typedef struct il_load {
 /* Without counters, all its time is waiting. */
 il_load il_load_of(const il_kernel_profile *kernel);
 
-/* Whether every main unit's demand is known. */
+/* Whether every main unit's demand is known, and what the warps mostly wait for. */
 bool il_knows_limits(const il_kernel_profile *kernel);
 
 double il_seconds_of(const il_load *load);

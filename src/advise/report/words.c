@@ -54,12 +54,28 @@ static void mention_slow_calls(il_sentences *all, const il_advice *advice) {
             il_cut(il_name(advice->trace, slowest->name), 60).text, il_seconds_text(seconds).text);
 }
 
-static bool is_off_for_all(const il_kernels *kernels, const il_strategy *strategy) {
+static bool all_lack(const il_kernels *kernels, uint64_t needs) {
     IL_EACH(const il_kernel_profile, kernel, kernels->all) {
-        if (kernel->readings > 0 && il_has_counters(kernel, strategy->needs))
+        if (kernel->readings > 0 && il_has_counters(kernel, needs))
             return false;
     }
     return true;
+}
+
+/* Those that no strategy needs. Every GPU lacks some of the tensor cores' types. */
+static void mention_lesser_counters(il_sentences *all, const il_kernels *kernels, uint64_t needed) {
+    const char *first = NULL;
+    size_t missing = 0;
+    for (il_counter counter = 0; counter < IL_COUNTER_TENSOR_FP64; counter++) {
+        const uint64_t bit = UINT64_C(1) << counter;
+        if (!(needed & bit) && all_lack(kernels, bit) && missing++ == 0)
+            first = il_counter_name(counter);
+    }
+    if (missing == 1)
+        say(all, "this GPU lacks the counter %s, so gains inside kernels are rougher", first);
+    else if (missing > 1)
+        say(all, "this GPU lacks %zu counters, such as %s, so gains inside kernels are rougher",
+            missing, first);
 }
 
 static void mention_counters(il_sentences *all, const il_advice *advice) {
@@ -73,10 +89,13 @@ static void mention_counters(il_sentences *all, const il_advice *advice) {
         return;
     }
     il_sentence off = {""};
+    uint64_t needed = 0;
     for (const il_strategy *const *strategy = il_strategies; *strategy; strategy++) {
-        if (is_off_for_all(&advice->kernels, *strategy))
+        needed |= (*strategy)->needs;
+        if (all_lack(&advice->kernels, (*strategy)->needs))
             IL_APPEND(off.text, "%s%s", *off.text ? ", " : "", (*strategy)->id);
     }
+    mention_lesser_counters(all, &advice->kernels, needed);
     if (*off.text)
         say(all, "this GPU lacks the counters to look for %s", off.text);
 }

@@ -133,5 +133,5 @@ const il_strategy il_complementary_strategy = {
     .in_interlace =
         "il::kernel<one, il::loopable>::add(job, {grid, block}, ...);   // each to its job\n"
         "il_batch_run(batch);",
-    .needs = IL_NEEDS(ISSUE_BUSY) | IL_NEEDS(L1_BUSY) | IL_NEEDS(L2_BUSY) | IL_NEEDS(DRAM_BUSY),
+    .needs = IL_NEEDS_FOR_LIMITS,
     .apply = apply};

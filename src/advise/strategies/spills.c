@@ -39,6 +39,6 @@ const il_strategy il_spills_strategy = {
     .in_interlace = "il::kernel<body, il::bounds<256>>",
     .needs = IL_NEEDS(LOCAL_LOADS) | IL_NEEDS(LOCAL_STORES) | IL_NEEDS(LOCAL_LOADED_SECTORS) |
              IL_NEEDS(LOCAL_STORED_SECTORS) | IL_NEEDS(LOADED_SECTORS) | IL_NEEDS(STORED_SECTORS) |
-             IL_NEEDS(INSTRUCTIONS) | IL_NEEDS(L2_WRITTEN_BYTES),
+             IL_NEEDS(LOCAL_MISSED_SECTORS) | IL_NEEDS(INSTRUCTIONS) | IL_NEEDS(L2_WRITTEN_BYTES),
     .remedy = keep_in_registers,
     .apply = il_apply_remedy};
