@@ -354,6 +354,16 @@ def test_no_counter_is_missed_in_silence(advise_on):
         assert advise_on(trace)["warnings"], name
 
 
+@pytest.mark.parametrize(("share", "arithmetic"), [(0.05, "int"), (0.3, "fp16")])
+def test_constants_loaded_as_halves_are_no_arithmetic(advise_on, share, arithmetic):
+    trace = recording("no_reuse")
+    for readout in readouts(trace):
+        for kind in ("ops_hadd_hmul_hfma", "op_hfma"):
+            halves = share * readout["smsp__thread_inst_executed.sum"]
+            readout[f"smsp__sass_thread_inst_executed_{kind}_pred_on.sum"] = halves
+    assert advise_on(trace)["kernels"][0]["roofline"]["arithmetic"] == arithmetic
+
+
 class TestOnATimeline:
     """Kernels without counters, on 100 multiprocessors like an H100's."""
 

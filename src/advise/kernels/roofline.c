@@ -11,6 +11,9 @@ static const double LITTLE_WASTE = 1.25;
  */
 static const double FEW_FLOATS = 0.05;
 
+/* Of all instructions. The compiler loads constants with HFMA, in up to 7% of them on an H100. */
+static const double FEW_HALVES = 0.1;
+
 typedef struct arithmetic {
     const char *name;
     double operations;
@@ -30,15 +33,20 @@ static arithmetic of_tensor_cores(const il_kernel_profile *k) {
     return (arithmetic){"tensor", operations, busy > 0 ? operations / busy : 0};
 }
 
+/* An instruction works on two. */
+static arithmetic of_halves(const il_kernel_profile *k) {
+    const double instructions = IL_COUNT(k, FP16_OPERATIONS);
+    const bool are_few = instructions < FEW_HALVES * IL_COUNT(k, THREAD_INSTRUCTIONS);
+    return (arithmetic){"fp16", are_few ? 0 : 2 * (instructions + IL_COUNT(k, FP16_FUSED)),
+                        4 * IL_COUNT(k, FP16_PEAK)};
+}
+
 static arithmetic main_arithmetic(const il_kernel_profile *k) {
     const arithmetic floats[] = {{"fp32", IL_COUNT(k, FP32_OPERATIONS) + IL_COUNT(k, FP32_FUSED),
                                   2 * IL_COUNT(k, FP32_PEAK)},
                                  {"fp64", IL_COUNT(k, FP64_OPERATIONS) + IL_COUNT(k, FP64_FUSED),
                                   2 * IL_COUNT(k, FP64_PEAK)},
-                                 /* An instruction works on two. */
-                                 {"fp16",
-                                  2 * (IL_COUNT(k, FP16_OPERATIONS) + IL_COUNT(k, FP16_FUSED)),
-                                  4 * IL_COUNT(k, FP16_PEAK)},
+                                 of_halves(k),
                                  of_tensor_cores(k)};
     const arithmetic integers = {"int", IL_COUNT(k, INTEGER_OPERATIONS), IL_COUNT(k, INTEGER_PEAK)};
     arithmetic main = floats[0];
