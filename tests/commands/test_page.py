@@ -150,3 +150,16 @@ def test_a_kernel_without_counters_can_have_a_remark(browse, tmp_path):
     p = Program()
     p.launch(1000, name="ncclDevKernel_SendRecv")
     assert "may wait" in browse(p.save(tmp_path / "t"), 'return byId("remarks").textContent;')
+
+
+def test_a_number_stays_with_its_unit_in_a_narrow_table(browse):
+    lines = browse(
+        SAMPLE.parent / "kernels" / "sound_kernels-first.json.gz",
+        """byId("rows").style.width = "200px";
+        return [...byId("rows").rows[1].cells].slice(1, 5).map((cell) => {
+          const range = document.createRange();
+          range.selectNodeContents(cell);
+          return range.getClientRects().length;
+        });""",
+    )
+    assert lines == [1] * 4
