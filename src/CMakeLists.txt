@@ -1,11 +1,15 @@
 file(GLOB sources CONFIGURE_DEPENDS
      core/*.c device/*.c device/host/*.c device/sim/*.c plan/*.c transfer/*.c pipeline/*.c scan/*.c
+     scan/forms/*.c scan/forms/host/*.c
      channel/*.c channel/worker/*.c halo/*.c halo/host/*.c batch/*.c batch/*/*.c)
 if(INTERLACE_WITH_CUDA)
   list(APPEND sources
        device/cuda/context.c device/cuda/cuda.c device/cuda/memory.c device/cuda/partition.c
        device/cuda/kernels.cu
-       scan/cuda/scan.c scan/cuda/floats.cu scan/cuda/narrow_words.cu scan/cuda/wide_words.cu
+       scan/cuda/launcher.c scan/cuda/scan.c
+       scan/cuda/floats.cu scan/cuda/narrow_words.cu scan/cuda/wide_words.cu
+       scan/forms/cuda/box.c scan/forms/cuda/forms.c scan/forms/cuda/floats.cu
+       scan/forms/cuda/select.cu scan/forms/cuda/survey.cu scan/forms/cuda/words.cu
        halo/cuda/kernels.cu)
 else()
   list(APPEND sources device/cuda/absent.c scan/cuda/absent.c halo/cuda/absent.c)

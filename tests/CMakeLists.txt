@@ -17,7 +17,8 @@ target_include_directories(test_check SYSTEM INTERFACE ${CMOCKA_INCLUDE_DIR})
 target_link_libraries(test_check INTERFACE ${CMOCKA_LIBRARY} Threads::Threads m)
 
 # Suites that use the shared library as a program would, on each of the given devices.
-add_library(test_support STATIC support/support.c support/batches.c support/scenario.c
+add_library(test_support STATIC support/support.c support/batches.c support/guarded.c
+            support/scenario.c
             support/scan_reference.c support/scan_trial.c support/workshop.c kernels/cpu.c
             kernels/talk.c kernels/tally.c)
 target_link_libraries(test_support PUBLIC test_check interlace)
@@ -41,7 +42,11 @@ foreach(suite device copy refusals arrays control timeline ported properties cha
 endforeach()
 device_suite(scan_values sim cuda)
 device_suite(scan_cases cuda)
+foreach(suite scan_axes scan_segments scan_select)
+  device_suite(${suite} sim cuda)
+endforeach()
 device_suite(scan_calls host sim cuda)
+device_suite(scan_form_calls host sim cuda)
 device_suite(scan_faults sim)
 device_suite(batch_calls host sim cuda)
 device_suite(batch_properties host sim cuda)
@@ -49,7 +54,7 @@ device_suite(batch_faults sim)
 device_suite(batch_choices sim)
 
 # With each set of kernels. One that the CPU lacks reports a skip.
-foreach(suite scan_values scan_cases)
+foreach(suite scan_values scan_cases scan_axes scan_segments scan_select)
   foreach(path host/generic host/avx2 host/avx512 cuda/generic)
     string(REPLACE / ";" parts ${path})
     list(POP_FRONT parts device kernels)

@@ -2,6 +2,7 @@
 #ifndef INTERLACE_INTERLACE_H
 #define INTERLACE_INTERLACE_H
 
+#include <interlace/axis.h>
 #include <interlace/base.h>
 #include <interlace/batch.h>
 #include <interlace/channel.h>
@@ -10,6 +11,8 @@
 #include <interlace/halo.h>
 #include <interlace/pipeline.h>
 #include <interlace/scan.h>
+#include <interlace/segments.h>
+#include <interlace/select.h>
 #include <interlace/sim.h>
 #include <interlace/worker.h>
 

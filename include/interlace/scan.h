@@ -72,6 +72,9 @@ typedef struct il_scan_options {
     /* Promises that the arrays, total and carry are the device's memory, so that they need no
      * looking up. Memory that a graph under capture allocates needs this. */
     int on_device;
+    /* The number of elements, read in the stream's order, so that earlier work may leave it on the
+     * device. The call's `count` is then the most that it may be. Not with a carry or a shape. */
+    const size_t *length;
 } il_scan_options;
 
 #define IL_SCAN_OPTIONS(...) IL_OPTIONS(il_scan_options, __VA_ARGS__)

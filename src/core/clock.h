@@ -3,6 +3,7 @@
 #define IL_CORE_CLOCK_H
 
 #include <errno.h>
+#include <sched.h>
 #include <time.h>
 
 static inline double il_now(void) {
@@ -29,6 +30,14 @@ static inline void il_relax(void) {
 #elif defined(__aarch64__)
     __asm__ volatile("yield");
 #endif
+}
+
+/* The same in a wait for a thread that may have lost its core to this one. */
+static inline void il_relax_or_yield(unsigned spins) {
+    enum { SPINS_PER_YIELD = 1024 };
+    if (spins % SPINS_PER_YIELD == 0)
+        sched_yield();
+    il_relax();
 }
 
 #endif

@@ -4,24 +4,16 @@
 #include <math.h>
 #include <stdalign.h>
 
-#include "core/numbers.h"
 #include "core/status.h"
-#include "device/memory.h"
 #include "scan/host/float_mode.h"
 #include "scan/host/kernels.h"
 #include "scan/types.h"
 
 static_assert(sizeof(il_past) <= sizeof(il_carry), "a carry has room to grow");
 
-static il_status check_type(const char *what, il_type type) {
-    return il_type_bytes(type) > 0
-               ? IL_OK
-               : IL_FAIL(IL_ERR_ARGUMENT, "%s is %d, which is no il_type", what, (int)type);
-}
-
 static il_status check_types(il_type type, il_type out_type, const il_scan_options *options) {
-    IL_TRY(check_type("type", type));
-    IL_TRY(check_type("out_type", out_type));
+    IL_TRY(il_check_type("type", type));
+    IL_TRY(il_check_type("out_type", out_type));
     const char *name = il_types[out_type].name;
     if (!il_type_widens_to(type, out_type))
         return IL_FAIL(
@@ -44,7 +36,7 @@ static il_status check_types(il_type type, il_type out_type, const il_scan_optio
     const il_type usual = out_type == IL_F16 || out_type == IL_BF16 ? IL_F32 : out_type;
     if (!accumulator || accumulator == usual || (accumulator == IL_F64 && out_type == IL_F32))
         return IL_OK;
-    IL_TRY(check_type("accumulator", accumulator));
+    IL_TRY(il_check_type("accumulator", accumulator));
     return IL_FAIL(IL_ERR_ARGUMENT, "%s output cannot accumulate in %s, only in %s%s", name,
                    il_types[accumulator].name, il_types[usual].name,
                    out_type == IL_F32 ? " or f64" : "");
@@ -110,42 +102,17 @@ static void choose_values(il_request *request, const il_scan_options *options) {
 }
 
 void il_request_regions(const il_request *request, il_region regions[IL_REGION_COUNT]) {
-    const size_t count = request->count;
-    regions[IL_REGION_IN] = (il_region){
-        "in", request->in, il_mul_saturated(count, request->in_bytes), request->in_bytes};
-    regions[IL_REGION_OUT] = (il_region){
-        "out", request->out, request->out ? il_mul_saturated(count, request->out_bytes) : 0,
-        request->out_bytes};
-    regions[IL_REGION_TOTAL] = (il_region){
-        "total", request->total, request->total ? request->out_bytes : 0, request->out_bytes};
-    regions[IL_REGION_CARRY] = (il_region){
-        "carry", request->carry, request->carry ? sizeof(il_carry) : 0, alignof(il_carry)};
+    regions[IL_REGION_IN] = il_array_region("in", request->in, request->count, request->in_bytes);
+    regions[IL_REGION_OUT] =
+        il_array_region("out", request->out, request->count, request->out_bytes);
+    regions[IL_REGION_TOTAL] = il_array_region("total", request->total, 1, request->out_bytes);
+    regions[IL_REGION_CARRY] = il_array_region("carry", request->carry, 1, sizeof(il_carry));
+    regions[IL_REGION_CARRY].alignment = alignof(il_carry);
+    for (size_t i = IL_REGION_OUT; i < IL_REGION_COUNT; i++)
+        regions[i].written = true;
 }
 
-static il_status check_memory(const il_request *request) {
-    il_region regions[IL_REGION_COUNT];
-    il_request_regions(request, regions);
-    const bool in_place = request->in == request->out && request->in_bytes == request->out_bytes;
-    for (size_t i = 0; i < IL_REGION_COUNT; i++) {
-        const il_region *region = &regions[i];
-        IL_TRY(il_check_range(region->name, region->start, region->bytes));
-        if (region->bytes > 0 && (uintptr_t)region->start % region->alignment != 0)
-            return IL_FAIL(IL_ERR_ARGUMENT, "`%s` (%p) is not aligned to %zu bytes", region->name,
-                           region->start, region->alignment);
-        for (const il_region *other = regions; other < region; other++) {
-            if (il_ranges_overlap(region->start, region->bytes, other->start, other->bytes) &&
-                !(in_place && i == IL_REGION_OUT))
-                return IL_FAIL(IL_ERR_ARGUMENT,
-                               "`%s` (%zu bytes at %p) overlaps `%s` (%zu bytes at %p); only `in` "
-                               "and `out` may share memory, and then all of it",
-                               region->name, region->bytes, region->start, other->name,
-                               other->bytes, other->start);
-        }
-    }
-    return IL_OK;
-}
-
-il_status il_request_complete(il_request *request, const il_scan_options *options) {
+il_status il_request_choose(il_request *request, const il_scan_options *options) {
     request->out_type = options->out_type ? options->out_type : request->type;
     IL_TRY(check_types(request->type, request->out_type, options));
     request->in_bytes = il_types[request->type].bytes;
@@ -154,10 +121,17 @@ il_status il_request_complete(il_request *request, const il_scan_options *option
     request->has_initial = options->initial != NULL;
     request->exclusive = options->exclusive;
     request->reverse = options->reverse;
-    IL_TRY(check_memory(request));
     choose_algebra(request, options);
     choose_values(request, options);
     return IL_OK;
+}
+
+il_status il_request_complete(il_request *request, const il_scan_options *options) {
+    IL_TRY(il_request_choose(request, options));
+    il_region regions[IL_REGION_COUNT];
+    il_request_regions(request, regions);
+    return il_check_regions(regions, IL_REGION_COUNT,
+                            request->in == request->out && request->in_bytes == request->out_bytes);
 }
 
 il_status il_refuse_carry(void) {

@@ -55,19 +55,27 @@ IL_ANYWHERE size_t il_place_of(const il_request *request, size_t first, size_t c
 
 #ifndef __CUDACC__
 
+#include "scan/region.h"
+
+static inline size_t il_accumulator_bytes(const il_request *request) {
+#define IL_BYTES_OF(accumulator, type) sizeof(type),
+    static const size_t bytes[] = {IL_ACCUMULATORS(IL_BYTES_OF)};
+    return bytes[request->accumulator];
+}
+
+/* Whether the request's elements of this size differ from its accumulators. */
+static inline bool il_converts(const il_request *request, size_t element_bytes) {
+    return element_bytes != il_accumulator_bytes(request) || request->accumulator >= IL_SCALED32;
+}
+
 /* Takes the arrays, count and type from `request`, and fills in the rest. It reads none of the
  * caller's memory but the initial value. */
 il_status il_request_complete(il_request *request, const il_scan_options *options);
 
-/* The caller's memory that a request names. Parts that it lacks have no bytes. */
-typedef struct il_region {
-    const char *name;
-    const void *start;
-    size_t bytes;
-    size_t alignment;
-} il_region;
+/* The same without checking the memory, for arrays that are not flat. */
+il_status il_request_choose(il_request *request, const il_scan_options *options);
 
-enum { IL_REGION_IN, IL_REGION_OUT, IL_REGION_TOTAL, IL_REGION_CARRY, IL_REGION_COUNT };
+enum { IL_REGION_TOTAL = IL_REGION_OUT + 1, IL_REGION_CARRY, IL_REGION_COUNT };
 
 void il_request_regions(const il_request *request, il_region regions[IL_REGION_COUNT]);
 

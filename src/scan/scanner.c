@@ -36,9 +36,11 @@ static void free_scanner(il_scanner *scanner) {
     void *previous = il_device_enter(device);
     il_memory_free(device, scanner->mailbox); /* first, because on a GPU it waits for kernels */
     il_memory_free(device, scanner->device_carry);
+    il_memory_free(device, scanner->mirror);
     for (size_t i = 0; i < scanner->launcher.scratch_count; i++)
         il_memory_free(device, scanner->launcher.scratches[i]);
     il_device_leave(device, previous);
+    free(scanner->desks.memory);
     free(scanner);
     il_device_close(device);
 }
@@ -130,13 +132,17 @@ static il_status run_on_faster_side(il_scanner *scanner, const il_request *reque
     return IL_OK;
 }
 
+/* Returns what earlier calls have left to report. */
+static il_status catch_up(il_scanner *scanner) {
+    IL_TRY(settle_pipelines(scanner));
+    return il_has_gpu(scanner) ? il_launcher_check(&scanner->launcher) : IL_OK;
+}
+
 static il_status run_on_device(il_scanner *scanner, const il_request *request,
                                const il_scan_options *options) {
     void *stream = options->stream;
     il_whereabouts where = {0};
-    IL_TRY(settle_pipelines(scanner));
-    if (il_has_gpu(scanner))
-        IL_TRY(il_launcher_check(&scanner->launcher));
+    IL_TRY(catch_up(scanner));
     if (!options->on_device)
         IL_TRY(il_locate(scanner->device, request, &where));
     if (il_has_gpu(scanner) && !where.any_on_host)
@@ -151,7 +157,34 @@ static il_status run_on_device(il_scanner *scanner, const il_request *request,
     return status;
 }
 
+il_status il_scanner_run_form(il_scanner *scanner, const il_form *form, void *stream,
+                              bool on_device) {
+    IL_TRY(il_form_check_memory(form));
+    IL_TRY(claim(scanner));
+    void *previous = il_device_enter(scanner->device);
+    il_status status = catch_up(scanner);
+    if (status == IL_OK)
+        status = il_route_form(scanner, form, stream, on_device);
+    il_device_leave(scanner->device, previous);
+    unclaim(scanner);
+    return status;
+}
+
+/* The plain scan is planned from its count, so a length makes it one line of a form. */
+static il_status run_with_length(il_scanner *scanner, const il_request *request,
+                                 const il_scan_options *options) {
+    if (options->carry)
+        return IL_FAIL(IL_ERR_ARGUMENT, "a scan cannot have both a `length` and a `carry`");
+    il_form form = {.request = *request, .length = options->length};
+    IL_TRY(il_request_choose(&form.request, options));
+    form.request.exclusive |= !request->out;
+    il_axes_of_line(&form.axes, &form.request);
+    return il_scanner_run_form(scanner, &form, options->stream, options->on_device);
+}
+
 static il_status run(il_scanner *scanner, il_request *request, const il_scan_options *options) {
+    if (options->length)
+        return run_with_length(scanner, request, options);
     IL_TRY(il_request_complete(request, options));
     IL_TRY(claim(scanner));
     il_device *device = scanner->device;

@@ -2,9 +2,10 @@
  *
  *     scanner.c      the handle and its calls                  host/  the CPU's scan
  *     request.c      checking a call                           cuda/  the GPU's
- *     whereabouts.c  looking up its memory
+ *     whereabouts.c  looking up its memory                     forms/ axes, segments and selection
  *     placement.c    choosing between the CPU and the device
  *     offload.c      host data, totals and carries for a device
+ *     stretch.c      what ranks exchange
  *
  * Functions here are called with the device entered. */
 #ifndef IL_SCAN_SCANNER_H
@@ -14,6 +15,7 @@
 
 #include "core/status.h"
 #include "scan/cuda/scan.h"
+#include "scan/forms/host/forms.h"
 #include "scan/placement.h"
 #include "scan/whereabouts.h"
 
@@ -21,6 +23,7 @@
 typedef struct il_mailbox {
     il_past carry;
     il_value total;
+    size_t found;
     il_faults faults;
 } il_mailbox;
 
@@ -30,11 +33,14 @@ struct il_scanner {
     atomic_flag busy;
     il_scan_plan plan;
     il_placement placement;
+    il_desks desks;
 
     /* The rest is for devices with memory of their own. */
     il_launcher launcher;
     il_mailbox *mailbox;
     il_past *device_carry;
+    char *mirror; /* the device's copy of a form's host memory */
+    size_t mirror_bytes;
     il_pipeline *pipelines[2]; /* for reductions, and for scans */
     il_request piped;          /* what their chunks are parts of */
     il_error chunk_error;
@@ -54,5 +60,12 @@ il_status il_scanner_finish(il_scanner *scanner, void *stream);
 /* Does on the device a request of which some memory is the host's, and waits for it. */
 il_status il_scanner_offload(il_scanner *scanner, const il_request *request,
                              const il_whereabouts *where, void *stream);
+
+/* Checks the form's memory, and runs it. This one enters the device itself. */
+il_status il_scanner_run_form(il_scanner *scanner, const il_form *form, void *stream,
+                              bool on_device);
+
+/* Runs a form on the side where its memory is. */
+il_status il_route_form(il_scanner *scanner, const il_form *form, void *stream, bool on_device);
 
 #endif

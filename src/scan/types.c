@@ -1,5 +1,7 @@
 #include "scan/types.h"
 
+#include "core/status.h"
+
 const il_type_facts il_types[IL_TYPE_COUNT] = {
     [IL_BOOL] = {"bool", 1, IL_UNSIGNED, 1}, [IL_I8] = {"i8", 1, IL_SIGNED, 7},
     [IL_U8] = {"u8", 1, IL_UNSIGNED, 8},     [IL_I16] = {"i16", 2, IL_SIGNED, 15},
@@ -13,6 +15,25 @@ const char *const il_op_names[IL_OP_COUNT] = {"sum", "prod", "min", "max", "and"
 
 size_t il_type_bytes(il_type type) {
     return (unsigned)type < IL_TYPE_COUNT ? il_types[type].bytes : 0;
+}
+
+il_status il_check_type(const char *what, il_type type) {
+    return il_type_bytes(type) > 0
+               ? IL_OK
+               : IL_FAIL(IL_ERR_ARGUMENT, "%s is %d, which is no il_type", what, (int)type);
+}
+
+il_status il_check_index_type(const char *what, il_type type) {
+    IL_TRY(il_check_type(what, type));
+    return type >= IL_I32 && type <= IL_U64
+               ? IL_OK
+               : IL_FAIL(IL_ERR_ARGUMENT, "%s is %s, and must be an integer of 32 or 64 bits", what,
+                         il_types[type].name);
+}
+
+uint64_t il_nonzero_mask(il_type type) {
+    const il_type_facts *facts = &il_types[type];
+    return UINT64_MAX >> (64 - 8 * facts->bytes + (facts->nature == IL_FLOATING));
 }
 
 bool il_type_widens_to(il_type from, il_type to) {

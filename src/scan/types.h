@@ -20,6 +20,15 @@ typedef struct il_type_facts {
 extern const il_type_facts il_types[IL_TYPE_COUNT];
 extern const char *const il_op_names[IL_OP_COUNT];
 
+/* `what` names the argument. */
+il_status il_check_type(const char *what, il_type type);
+
+/* Takes only integers of 32 and 64 bits. */
+il_status il_check_index_type(const char *what, il_type type);
+
+/* The bits of which an element has one unless it is zero. */
+uint64_t il_nonzero_mask(il_type type);
+
 /* Whether a scan may take one type to the other: an integer or a float to one that holds it. */
 bool il_type_widens_to(il_type from, il_type to);
 

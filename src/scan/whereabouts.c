@@ -11,11 +11,8 @@ il_status il_locate(il_device *device, const il_request *request, il_whereabouts
         if (region->bytes == 0)
             continue;
         il_memory kind;
-        const il_status status =
-            device->backend->classify(device, region->start, region->bytes, &kind);
-        if (status != IL_OK)
-            return IL_FAIL(status, "`%s`: %s", region->name, il_last_error());
-        where->on_host[i] = kind == IL_MEMORY_PAGEABLE || kind == IL_MEMORY_PINNED;
+        IL_TRY(il_classify_region(device, region, &kind));
+        where->on_host[i] = il_is_hosts(kind);
         where->any_on_host |= where->on_host[i];
         where->any_on_device |= !where->on_host[i];
         if (where->on_host[i] && (i == IL_REGION_IN || i == IL_REGION_OUT))

@@ -186,11 +186,11 @@ TEST(auto_keeps_little_host_data_on_the_cpu_and_device_data_on_the_device) {
     int32_t values[] = {1, 2, 3};
     assert_ok(il_scan(scanner, values, values, 3, IL_I32, NULL));
     assert_int_equal(scan_plan_of(scanner).route, IL_SCAN_ON_CPU);
-    int32_t *placed = place(best, IL_MEMORY_DEVICE, values, sizeof values);
-    assert_ok(il_scan(scanner, placed, placed, 3, IL_I32, NULL));
+    int32_t *on_best = place(best, IL_MEMORY_DEVICE, values, sizeof values);
+    assert_ok(il_scan(scanner, on_best, on_best, 3, IL_I32, NULL));
     assert_int_equal(scan_plan_of(scanner).route,
                      info.kind == IL_DEVICE_CUDA ? IL_SCAN_ON_DEVICE : IL_SCAN_ON_CPU);
-    assert_holds(best, placed, (int32_t[]){1, 4, 10}, sizeof values);
+    assert_holds(best, on_best, (int32_t[]){1, 4, 10}, sizeof values);
     assert_ok(il_scanner_destroy(scanner));
     assert_ok(il_device_close(best));
 }

@@ -115,6 +115,42 @@ TEST(a_graph_refuses_host_memory_and_takes_its_own_on_trust) {
     end_job(&j);
 }
 
+/* The number of negative values is also the last offset of two segments. */
+TEST(a_graph_scans_what_it_has_selected) {
+    job j = begin_job(4);
+    size_t *offsets = place(device, IL_MEMORY_DEVICE, (size_t[3]){0, 2}, sizeof(size_t[3]));
+    float *totals = place(device, IL_MEMORY_DEVICE, (float[2]){0}, sizeof(float[2]));
+    const il_scan_options *options = IL_SCAN_OPTIONS(.stream = j.stream, .length = offsets + 2);
+    assert_cuda(cudaStreamBeginCapture(j.stream, cudaStreamCaptureModeGlobal));
+    assert_ok(il_select(j.scanner, j.out, offsets + 2, j.in, j.in, COUNT, IL_F32,
+                        IL_SELECT_OPTIONS(.stream = j.stream, .mask = 1U << 31, .flag_type = IL_U32)));
+    assert_ok(il_reduce_segments(j.scanner, totals, j.out, COUNT,
+                                 IL_SEGMENTS(.offsets = offsets, .count = 2), IL_F32, options));
+    assert_ok(il_scan(j.scanner, j.out, j.out, COUNT, IL_F32, options));
+    cudaGraphExec_t graph = end_capture(j.stream, 4);
+    for (uint64_t replay = 0; replay < 4; replay++) {
+        float *values = draw_values(replay, COUNT, IL_F32, IL_SUM);
+        assert_ok(il_copy(device, j.in, values, BYTES, NULL));
+        assert_cuda(cudaGraphLaunch(graph, j.stream));
+        size_t kept = 0;
+        for (size_t i = 0; i < COUNT; i++) {
+            if (values[i] < 0)
+                values[kept++] = values[i];
+        }
+        reference_scan(&(reference){0}, j.expected, &(float){0}, values, kept, IL_F32,
+                       IL_SCAN_OPTIONS(.out_type = IL_F32));
+        assert_ok(il_scan_wait(j.scanner, j.stream));
+        assert_holds(device, offsets + 2, &kept, sizeof kept);
+        assert_holds(device, j.out, j.expected, kept * sizeof *values);
+        assert_holds(device, totals, j.expected + 1, sizeof *values);
+        free(values);
+    }
+    assert_cuda(cudaGraphExecDestroy(graph));
+    assert_ok(il_free(device, totals));
+    assert_ok(il_free(device, offsets));
+    end_job(&j);
+}
+
 TEST(scanners_run_on_several_streams_at_once) {
     job jobs[6];
     for (size_t i = 0; i < COUNT_OF(jobs); i++)
@@ -226,6 +262,7 @@ TEST(each_scan_in_a_queue_sees_the_last_ones_output) {
 TEST_MAIN(cmocka_unit_test(a_first_scan_is_one_node_of_a_graph_that_outlives_the_scratch_growing),
           cmocka_unit_test(replays_continue_a_carry_on_the_device),
           cmocka_unit_test(a_graph_refuses_host_memory_and_takes_its_own_on_trust),
+          cmocka_unit_test(a_graph_scans_what_it_has_selected),
           cmocka_unit_test(scanners_run_on_several_streams_at_once),
           cmocka_unit_test(one_scanner_on_two_streams_is_right_or_says_so),
           cmocka_unit_test(a_prepared_scan_does_not_wait_for_the_programs_other_kernels),

@@ -126,18 +126,21 @@ static number combine_reals(number a, number b, const il_scan_options *options) 
 }
 
 static number combine(number a, number b, const il_scan_options *options) {
-    return is_float_type(options->out_type) ? combine_reals(a, b, options)
-                                            : combine_words(a, b, options);
+    if (b.from_head)
+        return b;
+    number both = is_float_type(options->out_type) ? combine_reals(a, b, options)
+                                                   : combine_words(a, b, options);
+    both.from_head = a.from_head;
+    return both;
 }
 
 static number empty_result(const il_scan_options *options) {
     const il_type type = options->out_type;
     const uint64_t sign = is_signed_type(type) ? (uint64_t)1 << (8 * il_type_bytes(type) - 1) : 0;
     const uint64_t ones = type == IL_BOOL ? 1 : UINT64_MAX;
-    const number empties[] = {
-        {0, 0, 0}, {1, 1, 0}, {ones ^ sign, INFINITY, 0}, {sign, -INFINITY, 0}, {ones, 0, 0},
-        {0, 0, 0}, {0, 0, 0}};
-    return empties[options->op];
+    const uint64_t words[] = {0, 1, ones ^ sign, sign, ones, 0, 0};
+    const double reals[] = {0, 1, INFINITY, -INFINITY, 0, 0, 0};
+    return (number){.word = words[options->op], .real = reals[options->op]};
 }
 
 /* ---- The order ---- */
@@ -155,7 +158,11 @@ static number result_of(const reference *seen, const il_scan_options *options) {
     if (!options->initial)
         return seen->depth > 0 ? seen->prefixes[seen->depth - 1] : empty_result(options);
     const number initial = read_number(options->initial, 0, options->out_type);
-    return seen->depth > 0 ? combine(initial, seen->prefixes[seen->depth - 1], options) : initial;
+    if (seen->depth == 0)
+        return initial;
+    number prefix = seen->prefixes[seen->depth - 1];
+    prefix.from_head = false;
+    return combine(initial, prefix, options);
 }
 
 void reference_scan(reference *seen, void *out, void *total, const void *in, size_t count,
@@ -169,4 +176,60 @@ void reference_scan(reference *seen, void *out, void *total, const void *in, siz
             write_number(out, i, options->out_type, result_of(seen, options));
     }
     write_number(total, 0, options->out_type, result_of(seen, options));
+}
+
+void reference_scan_segments(void *out, void *totals, const void *in, const bool *heads,
+                             size_t count, il_type type, const il_scan_options *options) {
+    static const reference nothing;
+    reference seen = {0};
+    for (size_t step = 0, head = 0; step < count; step++) {
+        const size_t i = options->reverse ? count - 1 - step : step;
+        number element = read_number(in, i, type);
+        element.from_head = step == 0 || heads[i + (options->reverse != 0)];
+        if (out && options->exclusive)
+            write_number(out, i, options->out_type,
+                         result_of(element.from_head ? &nothing : &seen, options));
+        reference_add(&seen, element, 1, options);
+        if (out && !options->exclusive)
+            write_number(out, i, options->out_type, result_of(&seen, options));
+        head = heads[i] || options->reverse ? i : head;
+        if (totals)
+            write_number(totals, head, options->out_type, result_of(&seen, options));
+    }
+}
+
+/* ---- Recurrences ---- */
+
+/* Of y -> factor * y + addend. */
+typedef struct steps {
+    size_t count;
+    number factor;
+    double addend;
+} steps;
+
+static double advanced(double y, const steps *block, il_type type) {
+    const il_scan_options product = {.op = IL_PROD, .out_type = type};
+    const double carried = real_of(combine_reals(block->factor, (number){.real = y}, &product));
+    return type == IL_F64 ? carried + block->addend : (float)carried + (float)block->addend;
+}
+
+void reference_recurrence(void *out, const void *in, const void *factors, size_t count,
+                          il_type type, const il_scan_options *options) {
+    const il_scan_options product = {.op = IL_PROD, .out_type = type};
+    steps blocks[64];
+    double before[65] = {options->initial ? read_number(options->initial, 0, type).real : 0};
+    for (size_t step = 0, depth = 0; step < count; step++) {
+        const size_t i = options->reverse ? count - 1 - step : step;
+        const double previous = before[depth];
+        steps last = {1, read_number(factors, i, type), read_number(in, i, type).real};
+        while (depth > 0 && blocks[depth - 1].count == last.count) {
+            const steps *left = &blocks[--depth];
+            last = (steps){2 * last.count, combine_reals(left->factor, last.factor, &product),
+                           advanced(left->addend, &last, type)};
+        }
+        blocks[depth] = last;
+        before[depth + 1] = advanced(before[depth], &last, type);
+        depth++;
+        write_number(out, i, type, (number){.real = options->exclusive ? previous : before[depth]});
+    }
 }

@@ -12,6 +12,7 @@ typedef struct number {
     uint64_t word;
     double real;
     long exponent;
+    bool from_head; /* it is the total since a segment's head */
 } number;
 
 bool is_float_type(il_type type);
@@ -33,6 +34,15 @@ typedef struct reference {
 /* Continues from `seen`, which starts as zeros. The options must name the out_type. */
 void reference_scan(reference *seen, void *out, void *total, const void *in, size_t count,
                     il_type type, const il_scan_options *options);
+
+/* `heads` is true at the first element of each segment, whatever the direction. Either output may
+ * be NULL; `totals` gets each segment's at the index of its head. */
+void reference_scan_segments(void *out, void *totals, const void *in, const bool *heads,
+                             size_t count, il_type type, const il_scan_options *options);
+
+/* Bit for bit, unless a result is subnormal. */
+void reference_recurrence(void *out, const void *in, const void *factors, size_t count,
+                          il_type type, const il_scan_options *options);
 
 /* Appends a block whose total is known. */
 void reference_add(reference *seen, number total, uint64_t size, const il_scan_options *options);

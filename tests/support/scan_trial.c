@@ -2,8 +2,6 @@
 
 #include <math.h>
 
-enum { GUARD_BYTES = 256, GUARD = 0xA5 };
-
 il_scanner *shared_scanner;
 
 int create_shared_scanner(void **state) {
@@ -14,6 +12,32 @@ int create_shared_scanner(void **state) {
 int destroy_shared_scanner(void **state) {
     (void)state;
     return il_scanner_destroy(shared_scanner) != IL_OK;
+}
+
+il_scan_options draw_scan_options(random_source *r, il_type *type, uint64_t *initial) {
+    static const il_type wider[] = {[IL_BOOL] = IL_I32, [IL_I8] = IL_I64,  [IL_U8] = IL_I16,
+                                    [IL_I16] = IL_I32,  [IL_U16] = IL_U64, [IL_I32] = IL_I64,
+                                    [IL_U32] = IL_I64,  [IL_I64] = IL_I64, [IL_U64] = IL_U64,
+                                    [IL_F16] = IL_F32,  [IL_BF16] = IL_F64, [IL_F32] = IL_F64,
+                                    [IL_F64] = IL_F64};
+    *type = draw(r, 4) == 0 ? IL_F32 : (il_type)(IL_BOOL + draw(r, IL_F64));
+    il_scan_options options = IL_EMPTY(il_scan_options);
+    options.op = draw(r, 3) == 0 ? IL_SUM : (il_op)draw(r, is_float_type(*type) ? 4 : 7);
+    const bool widens = draw(r, 4) == 0 || (*type == IL_BOOL && options.op == IL_SUM);
+    options.out_type = widens ? wider[*type] : *type;
+    options.accumulator = options.out_type == IL_F32 && draw(r, 8) == 0 ? IL_F64 : IL_DEFAULT_TYPE;
+    options.exclusive = (int)draw(r, 2);
+    options.reverse = (int)draw(r, 2);
+    write_number(initial, 0, options.out_type,
+                 (number){.word = options.out_type == IL_BOOL ? draw(r, 2) : draw(r, 100),
+                          .real = 0.75});
+    options.initial = draw(r, 3) == 0 ? initial : NULL;
+    return options;
+}
+
+size_t draw_count(random_source *r, unsigned most_bits) {
+    const size_t power = (size_t)1 << (draw(r, 2) ? draw(r, most_bits + 1) : most_bits - draw(r, 4));
+    return draw(r, 2) ? draw(r, power + 1) : power + draw(r, 3) - 1;
 }
 
 il_scan_plan scan_plan_of(const il_scanner *scanner) {
@@ -47,37 +71,6 @@ void *draw_values(uint64_t seed, size_t count, il_type type, il_op op) {
     return values;
 }
 
-/* An array between guards. */
-typedef struct placed {
-    char *allocation;
-    char *array;
-    char *image; /* a host copy of the allocation */
-    size_t bytes;
-    size_t lead_bytes;
-} placed;
-
-static placed place_guarded(trial_memory memory, const void *contents, size_t bytes,
-                            size_t shift_bytes) {
-    static const il_memory kinds[] = {IL_MEMORY_DEVICE, IL_MEMORY_PAGEABLE, IL_MEMORY_PINNED,
-                                      IL_MEMORY_MANAGED};
-    placed p = {.bytes = bytes, .lead_bytes = GUARD_BYTES + shift_bytes};
-    const size_t all_bytes = p.lead_bytes + bytes + GUARD_BYTES;
-    p.image = malloc(all_bytes);
-    assert_non_null(p.image);
-    memset(p.image, GUARD, all_bytes);
-    if (contents)
-        memcpy(p.image + p.lead_bytes, contents, bytes);
-    assert_ok(il_alloc(device, kinds[memory], all_bytes, (void **)&p.allocation));
-    assert_ok(il_copy(device, p.allocation, p.image, all_bytes, NULL));
-    p.array = p.allocation + p.lead_bytes;
-    return p;
-}
-
-static void release(placed *p) {
-    assert_ok(il_free(device, p->allocation));
-    free(p->image);
-}
-
 static void fail_trial(const trial *t, const char *what, size_t index) {
     const il_scan_options *o = &t->options;
     fail_msg("%s is wrong at %zu of %zu: type %d to %d in %d, op %d, exclusive %d, reverse %d, "
@@ -91,16 +84,9 @@ static void fail_trial(const trial *t, const char *what, size_t index) {
 
 static void check_placed(const trial *t, const char *what, const placed *p, const void *expected,
                          il_type type) {
-    const size_t count = p->bytes / il_type_bytes(type);
-    assert_ok(
-        il_copy(device, p->image, p->allocation, p->lead_bytes + p->bytes + GUARD_BYTES, NULL));
-    const size_t wrong = first_difference(p->image + p->lead_bytes, expected, count, type);
-    if (wrong < count)
+    const size_t wrong = first_wrong(p, expected, type);
+    if (wrong != ALL_RIGHT)
         fail_trial(t, what, wrong);
-    for (size_t i = 0; i < p->lead_bytes + GUARD_BYTES; i++) {
-        if (p->image[i < p->lead_bytes ? i : i + p->bytes] != (char)GUARD)
-            fail_trial(t, "a guard", i);
-    }
 }
 
 /* Pieces are as often very short, or end near a power of two, as of any length. */

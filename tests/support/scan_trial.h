@@ -2,11 +2,7 @@
 #ifndef TESTS_SCAN_TRIAL_H
 #define TESTS_SCAN_TRIAL_H
 
-#include "support/scan_reference.h"
-#include "support/support.h"
-
-/* Memory of the device is the default, which il_memory's own is not. */
-typedef enum trial_memory { ON_DEVICE, PAGEABLE, PINNED, MANAGED, TRIAL_MEMORY_COUNT } trial_memory;
+#include "support/guarded.h"
 
 typedef struct trial {
     il_type type;
@@ -28,6 +24,12 @@ void check_trial(il_scanner *scanner, trial t);
 
 /* From malloc. */
 void *draw_values(uint64_t seed, size_t count, il_type type, il_op op);
+
+/* Any type, and options that suit it. They may point to `initial`. */
+il_scan_options draw_scan_options(random_source *r, il_type *type, uint64_t *initial);
+
+/* Of any size up to about 2^most_bits, and often next to a power of two. */
+size_t draw_count(random_source *r, unsigned most_bits);
 
 il_scan_plan scan_plan_of(const il_scanner *scanner);
 

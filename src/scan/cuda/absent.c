@@ -1,6 +1,6 @@
 /* Stands in for the scan kernels in a library built without nvcc, where no device is a GPU. */
 #include "core/status.h"
-#include "scan/cuda/scan.h"
+#include "scan/forms/cuda/forms.h"
 
 static il_status absent(void) {
     return IL_FAIL(IL_ERR_NO_DEVICE, "Interlace was built without CUDA");
@@ -13,6 +13,11 @@ il_status il_launcher_prepare(il_launcher *launcher, const il_request *request) 
 
 il_status il_launcher_scan(il_launcher *launcher, const il_request *request, void *stream) {
     (void)launcher, (void)request, (void)stream;
+    return absent();
+}
+
+il_status il_launcher_form(il_launcher *launcher, const il_form *form, void *stream) {
+    (void)launcher, (void)form, (void)stream;
     return absent();
 }
 

@@ -31,6 +31,12 @@ template <class To, class From> IL_DEVICE_INLINE To bits_as(const From &from) {
     return to;
 }
 
+/* The unsigned integer of a type's size. */
+template <class T>
+using word_like = std::conditional_t<
+    sizeof(T) <= 2, std::conditional_t<sizeof(T) == 1, unsigned char, unsigned short>,
+    std::conditional_t<sizeof(T) == 4, unsigned, unsigned long long>>;
+
 namespace ops {
 
 template <class T> IL_DEVICE_INLINE T product(T a, T b) {
@@ -47,7 +53,7 @@ template <class T> IL_DEVICE_INLINE T least(T a, T b) {
     if constexpr (std::is_integral_v<T>) {
         return a < b ? a : b;
     } else {
-        using word = std::conditional_t<sizeof(T) == 4, uint32_t, uint64_t>;
+        using word = word_like<T>;
         return bits_as<T>((a > b ? 0 : bits_as<word>(a)) | (b > a ? 0 : bits_as<word>(b)));
     }
 }

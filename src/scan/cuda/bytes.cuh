@@ -20,6 +20,17 @@ struct alignas(128) strip_storage {
     uint64_t barrier;
 };
 
+/* By all threads of a block. */
+IL_DEVICE_INLINE void prefetch_elements(const void *array, size_t first, unsigned count,
+                                        size_t element_bytes) {
+    constexpr unsigned line_bytes = 128;
+    const char *start = static_cast<const char *>(array) + first * element_bytes;
+    const auto bytes = static_cast<unsigned>(count * element_bytes);
+#pragma unroll 1
+    for (unsigned at = threadIdx.x * line_bytes; at < bytes; at += IL_TILE_THREADS * line_bytes)
+        ptx::prefetch_to_l2(start + at);
+}
+
 /* Copies bytes as they are, between an array and a strip, and touches none around them. */
 class byte_mover {
   public:

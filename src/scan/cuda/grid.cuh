@@ -6,52 +6,9 @@
 #ifndef IL_SCAN_CUDA_GRID_CUH
 #define IL_SCAN_CUDA_GRID_CUH
 
-#include "scan/cuda/algebra.cuh"
-#include "scan/cuda/launch.h"
-#include "scan/cuda/ptx.cuh"
+#include "scan/cuda/board.cuh"
 
 namespace il {
-
-IL_DEVICE_INLINE bool is_abandoned(const il_launch &launch) {
-    return *static_cast<volatile unsigned *>(&launch.scratch->abandoned);
-}
-
-/* Totals may never arrive, so every wait on this scratch gives up, now and in later launches. */
-IL_DEVICE_INLINE void abandon(const il_launch &launch, il_ruin cause) {
-    if (atomicExch(&launch.scratch->abandoned, 1) == 0)
-        launch.faults->ruin = cause;
-}
-
-IL_DEVICE_INLINE uint64_t *published_words(const il_launch &launch) {
-    return reinterpret_cast<uint64_t *>(launch.scratch + 1);
-}
-
-/* Blocks take tiles in the order in which they start, so a tile waits only for running blocks. The
- * tag comes from the device because a graph replays the same arguments. */
-struct ticket {
-    uint32_t index;
-    uint32_t tag;
-
-    /* The launch that takes it clears the words, so that tags can start again. */
-    static constexpr uint32_t last_tag = 1U << IL_TAG_BITS;
-
-    /* A ticket that is not this launch's has an index past the grid. */
-    static IL_DEVICE_INLINE ticket draw(const il_launch &launch) {
-        constexpr unsigned marks_shift = IL_TICKET_BITS + IL_TAG_BITS;
-        const uint64_t step = uint64_t{launch.mark} << marks_shift | 1;
-        const uint64_t drawn = atomicAdd(&launch.scratch->tickets, step);
-        const uint32_t index = drawn % (1U << IL_TICKET_BITS);
-        const uint32_t tag = (drawn >> IL_TICKET_BITS) % last_tag + 1;
-        if (index == gridDim.x - 1)
-            atomicExch(&launch.scratch->tickets, uint64_t{tag % last_tag} << IL_TICKET_BITS);
-        const bool all_ours = drawn >> marks_shift == index * step >> marks_shift;
-        return {all_ours ? index : UINT32_MAX, tag};
-    }
-};
-
-IL_DEVICE_INLINE unsigned highest_bit(uint64_t bits) {
-    return IL_INDEX_BITS - 1 - __clzll(static_cast<long long>(bits));
-}
 
 /* What stands for an item that lies before `first`, the first of this launch on its level, where an
  * item covers 2^level_bit elements. Each of the carry's blocks is given to its own first item. */
@@ -102,7 +59,7 @@ template <class T, class Op, unsigned TileBits> struct grid_tree {
             total = warp_reduce(left_sibling_or(level, total), Op{});
         if (detail::lane() < IL_LEAF_WORDS)
             ptx::store_relaxed(slot(level, node(level)) + detail::lane(),
-                               uint64_t{tag} << 32 | word_of(total, detail::lane()));
+                               tagged(word_of(total, detail::lane()), tag));
     }
 
     /* By all warps, a level each. After a barrier, blocks[k] is the total for bit k of `tile`. */
@@ -176,19 +133,12 @@ template <class T, class Op, unsigned TileBits> struct grid_tree {
             for (unsigned i = 0; i < words; i++) {
                 const uint64_t word = ptx::load_relaxed(published + i);
                 found[i] = static_cast<uint32_t>(word);
-                complete &= word >> 32 == tag;
-                overwritten |= word >> 32 > tag;
+                complete &= tag_of(word) == tag;
+                overwritten |= tag_of(word) > tag;
             }
-            if (complete || (polls % IL_POLLS_PER_CHECK == 0 &&
-                             gives_up(overwritten, polls / IL_POLLS_PER_CHECK)))
+            if (complete || gives_up(launch, overwritten, polls))
                 return bits_as<T>(found);
         }
-    }
-
-    IL_DEVICE_INLINE bool gives_up(bool overwritten, uint64_t checks) const {
-        if (overwritten || checks >= launch.most_checks)
-            abandon(launch, overwritten ? IL_RUIN_COLLISION : IL_RUIN_STALL);
-        return is_abandoned(launch);
     }
 };
 

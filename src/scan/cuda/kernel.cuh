@@ -9,12 +9,8 @@ namespace il {
 /* What must wait until no block reads the carry or the published words any more. */
 IL_DEVICE_INLINE void finish_launch(const il_launch &launch, uint64_t end, uint32_t tag) {
     il_scratch *scratch = launch.scratch;
-    __threadfence();
-    __syncthreads();
-    if (!__syncthreads_or(threadIdx.x == 0 &&
-                          atomicInc(&scratch->finished_blocks, gridDim.x - 1) == gridDim.x - 1))
+    if (!is_last_to_finish(launch))
         return;
-    __threadfence();
     if (il_past *carry = launch.request.carry;
         carry && threadIdx.x < IL_INDEX_BITS && !is_abandoned(launch)) {
         const volatile uint64_t *words = scratch->next_carry[threadIdx.x].words;
@@ -24,9 +20,8 @@ IL_DEVICE_INLINE void finish_launch(const il_launch &launch, uint64_t end, uint3
             carry->signature = il_signature_of(&launch.request);
         }
     }
-    for (size_t i = threadIdx.x; tag == ticket::last_tag && i < launch.scratch_words;
-         i += IL_TILE_THREADS)
-        published_words(launch)[i] = 0;
+    if (tag == ticket::last_tag)
+        clear_published_words(launch);
 }
 
 constexpr unsigned blocks_per_sm = 6;

@@ -25,7 +25,9 @@ typedef struct il_scratch {
     unsigned finished_blocks; /* counted only by launches that have something to do last */
     unsigned abandoned;       /* a wait gave up, so no other should go on */
     il_value next_carry[IL_INDEX_BITS];
-    uint64_t padding[2]; /* to a whole number of sectors */
+    size_t all_marks; /* from a launch that counts them, to the next */
+    /* The complement of its index, from a survey to the next launch, which clears it. */
+    unsigned long long wrong_offset;
 } il_scratch;
 
 /* A wait counts polls, and not time, so that a debugger's pause does no harm. */

@@ -41,6 +41,17 @@ IL_DEVICE_INLINE void store_once(uint4 *to, uint4 value) {
                  "r"(value.y), "r"(value.z), "r"(value.w));
 }
 
+/* The compiler reuses nothing that it has computed from the value. */
+IL_DEVICE_INLINE uint32_t opaque(uint32_t value) {
+    asm volatile("mov.b32 %0, %0;" : "+r"(value));
+    return value;
+}
+
+IL_DEVICE_INLINE uint64_t opaque(uint64_t value) {
+    asm volatile("mov.b64 %0, %0;" : "+l"(value));
+    return value;
+}
+
 IL_DEVICE_INLINE unsigned shared_address(const void *pointer) {
     return static_cast<unsigned>(__cvta_generic_to_shared(pointer));
 }

@@ -1,83 +1,17 @@
-#include "scan/cuda/scan.h"
-
+/* The plain scan's launch. */
 #include "core/numbers.h"
-#include "core/text.h"
 #include "device/cuda/gpu.h"
-#include "device/memory.h"
-#include "device/stream.h"
-#include "scan/cuda/launch.h"
-
-/* Tiles are prefetched this share of the L2 cache ahead: far enough to arrive in time, and near
- * enough not to be evicted. See scan/large in interlace-bench. */
-enum { CACHE_BYTES_PER_PREFETCHED_BYTE = 24 };
-
-static size_t accumulator_bytes(const il_request *request) {
-#define BYTES_OF(accumulator, type) sizeof(type),
-    return (const size_t[]){IL_ACCUMULATORS(BYTES_OF)}[request->accumulator];
-}
+#include "scan/cuda/launcher.h"
 
 static size_t tile_items(const il_request *request) {
     return IL_TILE_BYTES /
-           (il_has_16_bit_tiles(request) ? request->in_bytes : accumulator_bytes(request));
+           (il_has_16_bit_tiles(request) ? request->in_bytes : il_accumulator_bytes(request));
 }
 
 /* Only the kernel knows where in its tile a carry leaves off. */
 static size_t count_tiles(const il_request *request) {
     const size_t most_carried = request->carry ? tile_items(request) - 1 : 0;
     return il_div_up(most_carried + request->count + il_needs_end(request), tile_items(request));
-}
-
-/* After a carry, a launch can straddle two nodes of any level. */
-static size_t count_words(size_t tiles) {
-    size_t words = 0;
-    for (unsigned level = 0; IL_FANOUT_BITS * level < IL_INDEX_BITS; level++)
-        words += il_level_words(tiles, level);
-    return words;
-}
-
-static size_t scratch_bytes(size_t words) {
-    return sizeof(il_scratch) + words * sizeof(uint64_t);
-}
-
-static il_status grow_scratch(il_launcher *launcher, size_t words) {
-    words = il_max(words, 2 * launcher->words);
-    IL_TRY(il_memory_alloc(launcher->device, IL_MEMORY_DEVICE, scratch_bytes(words),
-                           (void **)&launcher->scratches[launcher->scratch_count]));
-    launcher->scratch_count++;
-    launcher->words = words;
-    launcher->held_bytes += scratch_bytes(words);
-    launcher->needs_clearing = true;
-    return IL_OK;
-}
-
-/* On the caller's stream this could become part of a graph, and so not happen until its launch. */
-static il_status clear_scratch(il_launcher *launcher) {
-    il_device *device = launcher->device;
-    void *stream = ((const il_gpu *)device->state)->own_stream;
-    IL_TRY(device->backend->zero(device, stream, launcher->scratches[launcher->scratch_count - 1],
-                                 scratch_bytes(launcher->words)));
-    IL_TRY(il_stream_finish(device, stream, launcher->timeout_seconds));
-    launcher->needs_clearing = false;
-    return IL_OK;
-}
-
-static il_status reserve_scratch(il_launcher *launcher, const il_request *request, size_t tiles) {
-    if (tiles >> IL_TICKET_BITS > 0)
-        return IL_FAIL(
-            IL_ERR_ARGUMENT,
-            "%zu elements are more than one launch can scan; pass them in pieces, with a carry",
-            request->count);
-    const size_t words = count_words(tiles);
-    if (words <= launcher->words && !launcher->needs_clearing)
-        return IL_OK;
-    /* By default CUDA forbids allocating and waiting while any stream is being captured. */
-    enum cudaStreamCaptureMode mode = cudaStreamCaptureModeRelaxed;
-    cudaThreadExchangeStreamCaptureMode(&mode);
-    il_status status = words > launcher->words ? grow_scratch(launcher, words) : IL_OK;
-    if (status == IL_OK)
-        status = clear_scratch(launcher);
-    cudaThreadExchangeStreamCaptureMode(&mode);
-    return status;
 }
 
 static const void *kernel_for(const il_request *request) {
@@ -91,69 +25,13 @@ il_status il_launcher_prepare(il_launcher *launcher, const il_request *request) 
     struct cudaFuncAttributes attributes;
     IL_TRY(il_gpu_check(launcher->device, "loading a scan kernel",
                         cudaFuncGetAttributes(&attributes, kernel_for(request))));
-    return reserve_scratch(launcher, request, count_tiles(request));
-}
-
-/* No poll is quicker than a read from L2. */
-static unsigned checks_within(double seconds) {
-    const double check_seconds = (double)IL_POLLS_PER_CHECK * 200e-9;
-    return (unsigned)il_fmin(seconds / check_seconds + 1, UINT32_MAX);
+    const size_t tiles = count_tiles(request);
+    return il_launcher_reserve(launcher, request, tiles, il_tree_words(tiles));
 }
 
 il_status il_launcher_scan(il_launcher *launcher, const il_request *request, void *stream) {
-    il_device *device = launcher->device;
     const size_t tiles = count_tiles(request);
-    IL_TRY(reserve_scratch(launcher, request, tiles));
-
-    const size_t ahead_bytes =
-        ((const il_gpu *)device->state)->cache_bytes / CACHE_BYTES_PER_PREFETCHED_BYTE;
-    il_launch launch = {.request = *request,
-                        .scratch = launcher->scratches[launcher->scratch_count - 1],
-                        .scratch_words = launcher->words,
-                        .faults = launcher->faults,
-                        .most_checks = checks_within(launcher->timeout_seconds),
-                        .tiles_ahead = (unsigned)(ahead_bytes / IL_TILE_BYTES),
-                        .mark = ++launcher->launches,
-                        .hopper = device->instructions.hopper};
-    /* Launching while the kernel before it ends saves over a microsecond; see scan/small. */
-    cudaLaunchAttribute early = {.id = cudaLaunchAttributeProgrammaticStreamSerialization,
-                                 .val.programmaticStreamSerializationAllowed = 1};
-    const cudaLaunchConfig_t config = {.gridDim = {(unsigned)tiles, 1, 1},
-                                       .blockDim = {IL_TILE_THREADS, 1, 1},
-                                       .stream = stream,
-                                       .attrs = &early,
-                                       .numAttrs = launch.hopper};
-    return il_gpu_check(device, "launching a scan",
-                        cudaLaunchKernelExC(&config, kernel_for(request), (void *[]){&launch}));
-}
-
-il_status il_launcher_check(il_launcher *launcher) {
-    const char *name = launcher->device->info.name;
-    const il_ruin ruin = launcher->faults->ruin;
-    if (ruin == IL_RUIN_COLLISION)
-        return IL_FAIL(
-            IL_ERR_BUSY,
-            "two scans of one scanner ran on %s at once, and its results are wrong since; "
-            "destroy it, and give each stream or graph its own scanner",
-            name);
-    if (ruin == IL_RUIN_STALL)
-        return IL_FAIL(IL_ERR_DEVICE,
-                       "a scan on %s made no progress for %s, and the scanner's results are wrong "
-                       "since; destroy it",
-                       name, il_seconds_text(launcher->timeout_seconds).text);
-    if (!launcher->faults->wrong_carry)
-        return IL_OK;
-    launcher->faults->wrong_carry = false;
-    const il_status status = il_refuse_carry();
-    return IL_FAIL(status, "a scan that was queued earlier did nothing: %s", il_last_error());
-}
-
-il_status il_launcher_refuse_capture(const il_launcher *launcher, void *stream) {
-    bool captured;
-    IL_TRY(launcher->device->backend->stream_is_captured(launcher->device, stream, &captured));
-    if (!captured)
-        return IL_OK;
-    return IL_FAIL(IL_ERR_ARGUMENT,
-                   "a graph can capture a scan only if its arrays, total and carry are all device "
-                   "or managed memory; for memory that the graph itself allocates, set on_device");
+    IL_TRY(il_launcher_reserve(launcher, request, tiles, il_tree_words(tiles)));
+    il_launch launch = il_launcher_begin(launcher, request);
+    return il_launcher_start(launcher, kernel_for(request), tiles, &launch, stream);
 }

@@ -28,7 +28,7 @@ il_status il_launcher_prepare(il_launcher *launcher, const il_request *request);
 /* Queues the request, all of whose memory kernels must be able to address. */
 il_status il_launcher_scan(il_launcher *launcher, const il_request *request, void *stream);
 
-/* Returns what a kernel has reported: a ruin always, and a wrong carry once. */
+/* Returns what a kernel has reported: a ruin always, and a refusal once. */
 il_status il_launcher_check(il_launcher *launcher);
 
 /* Refuses a stream that is being captured, for a call that has to wait for it. */

@@ -127,15 +127,8 @@ template <class Kept> struct strip {
 /* Every tile waits for the slowest load among those before it. A load from L2 is quick and even, so
  * each block prefetches a later block's tile. */
 IL_DEVICE_INLINE void prefetch_tile(const il_request &r, int64_t element, unsigned count) {
-    constexpr unsigned line_bytes = 128;
-    if (element < 0 || static_cast<size_t>(element) + count > r.count)
-        return;
-    const char *start =
-        static_cast<const char *>(r.in) + il_place_of(&r, element, count) * r.in_bytes;
-    const auto bytes = static_cast<unsigned>(count * r.in_bytes);
-#pragma unroll 1
-    for (unsigned at = threadIdx.x * line_bytes; at < bytes; at += IL_TILE_THREADS * line_bytes)
-        ptx::prefetch_to_l2(start + at);
+    if (element >= 0 && static_cast<size_t>(element) + count <= r.count)
+        prefetch_elements(r.in, il_place_of(&r, element, count), count, r.in_bytes);
 }
 
 } // namespace il

@@ -25,6 +25,8 @@
 IL_ACCUMULATORS(DEFINE_REVERSE)
 IL_ALGEBRAS(DEFINE_KERNELS)
 
+#include "scan/forms/host/kernels_body.h"
+
 #define LIST_KERNELS(op, accumulator)                                                              \
     {BYTES_##accumulator, combine_##op##_##accumulator, reduce_##op##_##accumulator,               \
      scan_##op##_##accumulator, reverse_##accumulator},
@@ -37,4 +39,5 @@ const il_host_kernels KERNELS = {.algebras = {IL_ALGEBRAS(LIST_KERNELS)},
                                  .load = {LOADS(LIST_LOAD)},
                                  .store = {STORES(LIST_STORE)},
                                  .stream = stream,
-                                 .fence = fence};
+                                 .fence = fence,
+ .forms = &form_kernels};

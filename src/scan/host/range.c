@@ -59,7 +59,7 @@ static char *buffer_apart_from(workspace *space, const char *used) {
 }
 
 static bool converts(const il_host_job *job, size_t element_bytes) {
-    return element_bytes != job->algebra->bytes || job->request->accumulator >= IL_SCALED32;
+    return il_converts(job->request, element_bytes);
 }
 
 static bool needs_buffers(const il_host_job *job) {

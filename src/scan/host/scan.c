@@ -2,8 +2,6 @@
  * has read it, and scans it later, from the cache, so memory is read and written once. */
 #include "scan/host/scan.h"
 
-#include <sched.h>
-
 #include "core/clock.h"
 #include "core/numbers.h"
 #include "scan/host/float_mode.h"
@@ -65,14 +63,10 @@ static bool publish_total(round_of_chunks *r, size_t chunk) {
 /* Brings the past that a thread knows up to a chunk. Those before it are in the hands of running
  * threads, which publish them without waiting for any later one. */
 static void catch_up(const round_of_chunks *r, il_past *past, size_t chunk) {
-    enum { SPINS_PER_YIELD = 1024 };
     for (size_t next = (past->count - r->start->count) >> r->chunk_level; next < chunk; next++) {
         for (unsigned spins = 1; !atomic_load_explicit(&r->published[next], memory_order_acquire);
-             spins++) {
-            if (spins % SPINS_PER_YIELD == 0)
-                sched_yield();
-            il_relax();
-        }
+             spins++)
+            il_relax_or_yield(spins);
         il_past_add(r->job, past, r->totals[next], r->chunk_level);
     }
 }
@@ -135,15 +129,19 @@ static void run_together(const il_host_job *job, il_past *past, il_pool *pool, s
     run_alone(job, past, done, count);
 }
 
-static il_host_job job_for(const il_device *device, const il_request *request) {
-    const il_host_kernels *kernels = &il_generic_kernels;
+const il_host_kernels *il_host_kernels_of(const il_device *device) {
 #if defined(__x86_64__)
     if (device->instructions.cpu != IL_VECTORS_GENERIC)
-        kernels =
-            device->instructions.cpu == IL_VECTORS_AVX512 ? &il_avx512_kernels : &il_avx2_kernels;
+        return device->instructions.cpu == IL_VECTORS_AVX512 ? &il_avx512_kernels
+                                                             : &il_avx2_kernels;
 #else
     (void)device;
 #endif
+    return &il_generic_kernels;
+}
+
+static il_host_job job_for(const il_device *device, const il_request *request) {
+    const il_host_kernels *kernels = il_host_kernels_of(device);
     return (il_host_job){request, kernels, &kernels->algebras[request->algebra],
                          request->count * request->out_bytes >= STREAMING_BYTES};
 }

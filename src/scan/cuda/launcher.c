@@ -1,0 +1,143 @@
+#include "scan/cuda/launcher.h"
+
+#include "core/numbers.h"
+#include "core/text.h"
+#include "device/cuda/gpu.h"
+#include "device/memory.h"
+#include "device/stream.h"
+#include "scan/forms/form.h"
+
+/* Tiles are prefetched this share of the L2 cache ahead: far enough to arrive in time, and near
+ * enough not to be evicted. See scan/large in interlace-bench. */
+enum { CACHE_BYTES_PER_PREFETCHED_BYTE = 24 };
+
+/* After a carry, a launch can straddle two nodes of any level. */
+size_t il_tree_words(size_t tiles) {
+    size_t words = 0;
+    for (unsigned level = 0; IL_FANOUT_BITS * level < IL_INDEX_BITS; level++)
+        words += il_level_words(tiles, level);
+    return words;
+}
+
+static size_t scratch_bytes(size_t words) {
+    return sizeof(il_scratch) + words * sizeof(uint64_t);
+}
+
+static il_status grow_scratch(il_launcher *launcher, size_t words) {
+    words = il_max(words, 2 * launcher->words);
+    IL_TRY(il_memory_alloc(launcher->device, IL_MEMORY_DEVICE, scratch_bytes(words),
+                           (void **)&launcher->scratches[launcher->scratch_count]));
+    launcher->scratch_count++;
+    launcher->words = words;
+    launcher->held_bytes += scratch_bytes(words);
+    launcher->needs_clearing = true;
+    return IL_OK;
+}
+
+/* On the caller's stream this could become part of a graph, and so not happen until its launch. */
+static il_status clear_scratch(il_launcher *launcher) {
+    il_device *device = launcher->device;
+    void *stream = ((const il_gpu *)device->state)->own_stream;
+    IL_TRY(device->backend->zero(device, stream, launcher->scratches[launcher->scratch_count - 1],
+                                 scratch_bytes(launcher->words)));
+    IL_TRY(il_stream_finish(device, stream, launcher->timeout_seconds));
+    launcher->needs_clearing = false;
+    return IL_OK;
+}
+
+il_status il_launcher_reserve(il_launcher *launcher, const il_request *request, size_t tiles, size_t words) {
+    if (tiles >> IL_TICKET_BITS > 0)
+        return IL_FAIL(
+            IL_ERR_ARGUMENT,
+            "%zu elements are more than one launch can scan; pass them in pieces",
+            request->count);
+    if (words <= launcher->words && !launcher->needs_clearing)
+        return IL_OK;
+    /* By default CUDA forbids allocating and waiting while any stream is being captured. */
+    enum cudaStreamCaptureMode mode = cudaStreamCaptureModeRelaxed;
+    cudaThreadExchangeStreamCaptureMode(&mode);
+    il_status status = words > launcher->words ? grow_scratch(launcher, words) : IL_OK;
+    if (status == IL_OK)
+        status = clear_scratch(launcher);
+    cudaThreadExchangeStreamCaptureMode(&mode);
+    return status;
+}
+
+/* No poll is quicker than a read from L2. */
+static unsigned checks_within(double seconds) {
+    const double check_seconds = (double)IL_POLLS_PER_CHECK * 200e-9;
+    return (unsigned)il_fmin(seconds / check_seconds + 1, UINT32_MAX);
+}
+
+il_launch il_launcher_begin(il_launcher *launcher, const il_request *request) {
+    const il_device *device = launcher->device;
+    const size_t ahead_bytes =
+        ((const il_gpu *)device->state)->cache_bytes / CACHE_BYTES_PER_PREFETCHED_BYTE;
+    return (il_launch){.request = *request,
+                       .scratch = launcher->scratches[launcher->scratch_count - 1],
+                       .scratch_words = launcher->words,
+                       .faults = launcher->faults,
+                       .most_checks = checks_within(launcher->timeout_seconds),
+                       .tiles_ahead = (unsigned)(ahead_bytes / IL_TILE_BYTES),
+                       .mark = ++launcher->launches,
+                       .hopper = device->instructions.hopper};
+}
+
+il_status il_launcher_start(const il_launcher *launcher, const void *kernel, size_t blocks,
+                            void *argument, void *stream) {
+    /* Launching while the kernel before it ends saves over a microsecond; see scan/small. */
+    cudaLaunchAttribute early = {.id = cudaLaunchAttributeProgrammaticStreamSerialization,
+                                 .val.programmaticStreamSerializationAllowed = 1};
+    const cudaLaunchConfig_t config = {.gridDim = {(unsigned)blocks, 1, 1},
+                                       .blockDim = {IL_TILE_THREADS, 1, 1},
+                                       .stream = stream,
+                                       .attrs = &early,
+                                       .numAttrs = launcher->device->instructions.hopper};
+    return il_gpu_check(launcher->device, "launching a scan",
+                        cudaLaunchKernelExC(&config, kernel, &argument));
+}
+
+static il_status take_refusal(volatile il_faults *faults) {
+    const il_faults met = *faults;
+    if (met.wrong_carry) {
+        faults->wrong_carry = false;
+        return il_refuse_carry();
+    }
+    if (met.wrong_offset) {
+        faults->wrong_offset = 0;
+        return il_refuse_offset(met.wrong_offset - 1);
+    }
+    if (met.wrong_length) {
+        faults->wrong_length = 0;
+        return il_refuse_length(met.wrong_length, met.most_length);
+    }
+    return IL_OK;
+}
+
+il_status il_launcher_check(il_launcher *launcher) {
+    const char *name = launcher->device->info.name;
+    const il_ruin ruin = launcher->faults->ruin;
+    if (ruin == IL_RUIN_COLLISION)
+        return IL_FAIL(
+            IL_ERR_BUSY,
+            "two scans of one scanner ran on %s at once, and its results are wrong since; "
+            "destroy it, and give each stream or graph its own scanner",
+            name);
+    if (ruin == IL_RUIN_STALL)
+        return IL_FAIL(IL_ERR_DEVICE,
+                       "a scan on %s made no progress for %s, and the scanner's results are wrong "
+                       "since; destroy it",
+                       name, il_seconds_text(launcher->timeout_seconds).text);
+    const il_status status = take_refusal(launcher->faults);
+    return status == IL_OK ? IL_OK : IL_FAIL(status, "a queued scan did nothing: %s", il_last_error());
+}
+
+il_status il_launcher_refuse_capture(const il_launcher *launcher, void *stream) {
+    bool captured;
+    IL_TRY(launcher->device->backend->stream_is_captured(launcher->device, stream, &captured));
+    if (!captured)
+        return IL_OK;
+    return IL_FAIL(IL_ERR_ARGUMENT,
+                   "a graph can capture a scan only if all that it reads and writes is device or "
+                   "managed memory; for memory that the graph itself allocates, set on_device");
+}

@@ -1,0 +1,135 @@
+/* What the kernel for lines computes in. An algebra names three types: the `item` that a tile
+ * holds, the `total` of a block of items, and the `result` that takes an item's first bytes. */
+#ifndef IL_SCAN_FORMS_CUDA_ALGEBRAS_CUH
+#define IL_SCAN_FORMS_CUDA_ALGEBRAS_CUH
+
+#include "scan/forms/cuda/block.cuh"
+#include "scan/forms/recurrence.h"
+
+namespace il {
+
+/* The total of a block from its last head on. */
+template <class T> struct headed {
+    T value;
+    unsigned has_head;
+};
+
+/* Operands that are copies stay in registers, where `?:` would choose between their addresses. */
+template <class T> IL_DEVICE_INLINE T pick(bool condition, T if_true, T if_false) {
+    if (condition)
+        return if_true;
+    return if_false;
+}
+
+/* Adds heads to a definition, which has `identity`, `combine`, `lift` and `finish`. */
+template <class Definition> struct with_heads : Definition {
+    using block = headed<typename Definition::total>;
+
+    IL_DEVICE_INLINE block start() const {
+        return {this->identity(), 0};
+    }
+
+    IL_DEVICE_INLINE auto merging() const {
+        return [*this](block left, block right) {
+            return block{pick(right.has_head, right.value, this->combine(left.value, right.value)),
+                         left.has_head | right.has_head};
+        };
+    }
+
+    /* Takes a prefix through a block. */
+    IL_DEVICE_INLINE auto applying() const {
+        return [*this](block prefix, block next) {
+            return block{this->combine(pick(next.has_head, this->identity(), prefix.value), next.value),
+                         0};
+        };
+    }
+};
+
+/* ---- Operators ---- */
+
+namespace ops {
+
+/* See il_blend. */
+struct blended {
+    template <class T> static IL_DEVICE_INLINE T combine(const il_blend &blend, T a, T b) {
+        using word = word_like<T>;
+        const auto flip = static_cast<word>(blend.flip);
+        const auto flipped = [&](T value) { return bits_as<T>(bits_as<word>(value) ^ flip); };
+        if constexpr (std::is_integral_v<T>) {
+            const T bitwise =
+                (a & b & static_cast<T>(blend.both)) | ((a ^ b) & static_cast<T>(blend.either));
+            const T chosen = flipped(a) < flipped(b) ? a : b;
+            const T other = blend.compares ? chosen : bitwise;
+            return blend.multiplies ? a * b : other;
+        } else {
+            return flipped(least(flipped(a), flipped(b)));
+        }
+    }
+};
+
+} // namespace ops
+
+template <class T, class Op> struct operator_on {
+    using item = T;
+    using total = T;
+    using result = T;
+    const il_form_launch &launch;
+
+    IL_DEVICE_INLINE T identity() const {
+        return bits_as<T>(launch.form.request.identity);
+    }
+    IL_DEVICE_INLINE T combine(T left, T right) const {
+        if constexpr (std::is_same_v<Op, ops::blended>)
+            return Op::combine(launch.blend, left, right);
+        else
+            return Op{}(left, right);
+    }
+    static IL_DEVICE_INLINE T lift(T element) {
+        return element;
+    }
+    IL_DEVICE_INLINE T finish(T prefix) const {
+        return combine(bits_as<T>(launch.form.request.initial), prefix);
+    }
+};
+
+/* ---- Recurrences ---- */
+
+IL_DEVICE_INLINE float advance(float y, SCALED32 factor, float addend) {
+    return il_advance32(y, factor, addend);
+}
+
+IL_DEVICE_INLINE double advance(double y, SCALED64 factor, double addend) {
+    return il_advance64(y, factor, addend);
+}
+
+/* A prefix is a total whose addend is y. Nothing reads its factor, so that is never computed. */
+template <class Real, class Scaled> struct recurrence_on {
+    struct alignas(2 * sizeof(Real)) item {
+        Real addend;
+        Real factor;
+    };
+    struct total {
+        Scaled factor;
+        Real addend;
+    };
+    using result = Real;
+    const il_form_launch &launch;
+
+    IL_DEVICE_INLINE total identity() const {
+        return {{1, 0}, bits_as<Real>(launch.form.request.empty)};
+    }
+    static IL_DEVICE_INLINE total combine(total left, total right) {
+        return {ops::product(left.factor, right.factor),
+                advance(left.addend, right.factor, right.addend)};
+    }
+    static IL_DEVICE_INLINE total lift(item step) {
+        return {convert<Scaled>(step.factor), step.addend};
+    }
+    static IL_DEVICE_INLINE Real finish(total prefix) {
+        return prefix.addend;
+    }
+};
+
+} // namespace il
+
+#endif

@@ -1,0 +1,76 @@
+/* The ends of a reduction: from a tile of exclusive results that run over each head, to the totals
+ * of the segments that end there. */
+#ifndef IL_SCAN_FORMS_CUDA_TOTALS_CUH
+#define IL_SCAN_FORMS_CUDA_TOTALS_CUH
+
+#include "scan/forms/cuda/marks.cuh"
+#include "scan/forms/cuda/offsets.cuh"
+
+namespace il {
+
+template <class T>
+IL_DEVICE_INLINE void write_element(const il_request &r, void *array, size_t index, T value) {
+    with_output_type<T>(r, [&](auto element) {
+        static_cast<decltype(element) *>(array)[index] = convert<decltype(element)>(value);
+    });
+}
+
+/* Empty segments belong to no tile, so all blocks take equal shares of the offsets. */
+template <class T> IL_DEVICE_INLINE void fill_empty_segments(const il_form &form, unsigned block) {
+    const size_t segments = form.offsets.segments;
+    const size_t share = segments / gridDim.x + 1;
+    const size_t end = ::min(share * (block + 1), segments);
+    with_boundaries(form, 0, [&](const il_boundaries &b) {
+#pragma unroll 4
+        for (size_t s = share * block + threadIdx.x; s < end; s += IL_TILE_THREADS) {
+            if (il_read_offset(&b.offsets, s) == il_read_offset(&b.offsets, s + 1))
+                write_element(form.request, form.request.out, s, bits_as<T>(form.request.empty));
+        }
+    });
+}
+
+template <unsigned TileBits, class Read>
+IL_DEVICE_INLINE void write_totals_by_offsets(const il_form &form, boundary_range range,
+                                              size_t length, size_t start, Read result_at) {
+    range.each<TileBits>(form, length, start, [&](const il_boundaries &b, size_t j, unsigned at) {
+        if (j > 0 && il_position_of(&b, j - 1) < start + at)
+            write_element(form.request, form.request.out, il_segment_ended_by(&b, j),
+                          result_at(at));
+    });
+}
+
+/* Every mark but the line's first ends a segment, whose key is at the position before it. */
+template <unsigned TileBits, class Read>
+IL_DEVICE_INLINE void write_totals_by_marks(const tile_marks<TileBits> &marks, Read result_at) {
+    const il_form &form = marks.launch.form;
+    const bool reverse = form.request.reverse;
+    const size_t all = reverse ? marks.launch.common.scratch->all_marks : 0;
+    size_t rank = marks.rank_of_strip(own_warp());
+#pragma unroll 2
+    for (unsigned row = 0; row < marks.strip_rows; row++) {
+        const uint32_t set = marks.own_rows()[row];
+        const size_t ended = rank + marks_before_own_lane(set);
+        const unsigned at = row * warp_lanes + own_lane();
+        const size_t position = marks.strip_start() + at;
+        rank += __popc(set);
+        if ((set >> own_lane() & 1) == 0)
+            continue;
+        if (position == marks.length && form.found)
+            *form.found = ended;
+        const size_t segment = reverse ? all - ended : ended - 1;
+        if (position == 0 || segment >= form.room)
+            continue;
+        write_element(form.request, form.request.out, segment,
+                      result_at(own_warp() * marks.strip_items + at));
+        if (form.found_keys)
+            with_word_of(form.marking.bytes, [&](auto key) {
+                using word = decltype(key);
+                static_cast<word *>(form.found_keys)[segment] = static_cast<const word *>(
+                    form.marking.array)[reverse ? marks.length - position : position - 1];
+            });
+    }
+}
+
+} // namespace il
+
+#endif

@@ -1,0 +1,72 @@
+/* The tree over one total a thread, for a block that holds several lines. */
+#ifndef IL_SCAN_FORMS_CUDA_TREE_CUH
+#define IL_SCAN_FORMS_CUDA_TREE_CUH
+
+#include "scan/forms/cuda/algebras.cuh"
+
+namespace il {
+
+/* A block_tree that stops at the level of a line, which has 2^levels threads. */
+template <class T> class line_tree {
+  public:
+    using block = headed<T>;
+
+    /* Returns the line's total. It may contain a __syncthreads(). */
+    template <class Op>
+    IL_DEVICE_INLINE block build(Op op, block own, unsigned levels,
+                                 block_storage<block, IL_TILE_THREADS> &storage) {
+        block *totals = storage.warp_totals;
+#pragma unroll
+        for (int level = 0; level < IL_THREAD_BITS; level++) {
+            if (level == lane_levels && levels > lane_levels) {
+                if (own_lane() == 0)
+                    totals[own_warp()] = own;
+                __syncthreads();
+            }
+            const block other = sibling_of(op, own, level, totals);
+            const block left = pick(is_on_right(level), other, own);
+            const block right = pick(is_on_right(level), own, other);
+            lefts[level] = left.value;
+            left_heads |= left.has_head << level;
+            own = pick(level < static_cast<int>(levels), op(left, right), own);
+        }
+        return own;
+    }
+
+    template <class Op>
+    IL_DEVICE_INLINE prefixes<block> descend(Op op, prefixes<block> ends, unsigned levels) const {
+#pragma unroll
+        for (int level = IL_THREAD_BITS - 1; level >= 0; level--) {
+            const block middle = op(ends.exclusive, {lefts[level], left_heads >> level & 1});
+            const bool counts = level < static_cast<int>(levels);
+            ends = {pick(counts && is_on_right(level), middle, ends.exclusive),
+                    pick(counts && !is_on_right(level), middle, ends.inclusive)};
+        }
+        return ends;
+    }
+
+  private:
+    static constexpr int lane_levels = detail::log2(warp_lanes);
+    static_assert(block_warps == 4, "two levels lie above the lanes");
+
+    T lefts[IL_THREAD_BITS];
+    unsigned left_heads = 0;
+
+    static IL_DEVICE_INLINE bool is_on_right(int level) {
+        return threadIdx.x >> level & 1;
+    }
+
+    template <class Op>
+    static IL_DEVICE_INLINE block sibling_of(Op op, block own, int level, const block *totals) {
+        if (level < lane_levels)
+            return {detail::value_in_lane(own.value, own_lane() ^ 1U << level),
+                    detail::value_in_lane(own.has_head, own_lane() ^ 1U << level)};
+        const unsigned other_pair = ~own_warp() & 2;
+        return level == lane_levels ? totals[own_warp() ^ 1]
+                                    : op(totals[other_pair], totals[other_pair + 1]);
+    }
+};
+
+} // namespace il
+
+#endif

@@ -1,0 +1,34 @@
+/* The caller's memory that a call names. */
+#ifndef IL_SCAN_REGION_H
+#define IL_SCAN_REGION_H
+
+#include <stdbool.h>
+
+#include <interlace/device.h>
+
+/* One that the call lacks has no bytes. */
+typedef struct il_region {
+    const char *name;
+    const void *start;
+    size_t bytes;
+    size_t alignment;
+    bool written;
+} il_region;
+
+/* Every list of regions begins with these. */
+enum { IL_REGION_IN, IL_REGION_OUT };
+
+il_region il_array_region(const char *name, const void *array, size_t count, size_t element_bytes);
+
+/* Refuses what is misaligned, and an overlap with anything written, except that of a scan in place.
+ */
+il_status il_check_regions(const il_region *regions, size_t count, bool in_place);
+
+/* Call it with the device entered. */
+il_status il_classify_region(il_device *device, const il_region *region, il_memory *kind);
+
+static inline bool il_is_hosts(il_memory kind) {
+    return kind == IL_MEMORY_PAGEABLE || kind == IL_MEMORY_PINNED;
+}
+
+#endif

@@ -1,0 +1,258 @@
+/* Scans and recurrences along an axis, against the reference line by line. */
+#include <math.h>
+
+#include "support/scan_trial.h"
+
+enum { MOST_AXES = 5, MOST_BITS = 17 };
+
+typedef struct strided {
+    ptrdiff_t strides[MOST_AXES];
+    size_t span;   /* elements in its allocation */
+    size_t origin; /* of index 0 there */
+    il_type type;
+    char *contents;
+} strided;
+
+typedef struct problem {
+    uint64_t seed;
+    size_t axes;
+    size_t axis;
+    size_t lengths[MOST_AXES];
+    size_t count;
+    il_scan_options options;
+    uint64_t initial;
+    strided in, out, factors; /* only a recurrence's factors have contents */
+    bool in_place;
+    bool has_gaps;
+} problem;
+
+static void draw_lengths(random_source *r, problem *p) {
+    p->axes = 1 + draw(r, draw(r, 4) ? 3 : MOST_AXES);
+    p->axis = draw(r, p->axes);
+    p->count = 1;
+    const size_t first = draw(r, p->axes);
+    for (size_t i = 0, room = (size_t)1 << MOST_BITS; i < p->axes; i++) {
+        size_t length = draw_count(r, i + 1 == p->axes ? MOST_BITS : 3 + (unsigned)draw(r, 11));
+        length = length <= room ? length : 1 + draw(r, room + 2);
+        length += length == 0 && draw(r, 8) > 0;
+        p->lengths[(first + i) % p->axes] = length;
+        p->count *= length;
+        room /= length + (length == 0);
+    }
+}
+
+/* In C order, or with the axes in any order, backwards, with gaps, or repeating an element. */
+static strided draw_layout(random_source *r, const problem *p, bool may_repeat, bool *has_gaps) {
+    const bool is_plain = draw(r, 2);
+    size_t order[MOST_AXES] = {0};
+    for (size_t i = 0; i < p->axes; i++) {
+        const size_t other = is_plain ? i : draw(r, i + 1);
+        order[i] = order[other];
+        order[other] = p->axes - 1 - i;
+    }
+    strided s = {.span = 1};
+    for (size_t i = 0; i < p->axes && p->count > 0; i++) {
+        const size_t length = p->lengths[order[i]];
+        const size_t gap = !is_plain && draw(r, 4) == 0;
+        const size_t step = !is_plain && may_repeat && draw(r, 4) == 0 ? 0 : s.span + gap;
+        const bool backwards = !is_plain && draw(r, 4) == 0;
+        s.strides[order[i]] = backwards ? -(ptrdiff_t)step : (ptrdiff_t)step;
+        s.origin += backwards ? step * (length - 1) : 0;
+        s.span += step * (length - 1);
+        *has_gaps |= gap;
+    }
+    return s;
+}
+
+static char *element_of(const problem *p, const strided *s, size_t line, size_t position) {
+    ptrdiff_t at = (ptrdiff_t)s->origin + (ptrdiff_t)position * s->strides[p->axis];
+    for (size_t i = 0; i < p->axes; i++) {
+        if (i != p->axis) {
+            at += (ptrdiff_t)(line % p->lengths[i]) * s->strides[i];
+            line /= p->lengths[i];
+        }
+    }
+    return s->contents + (size_t)at * il_type_bytes(s->type);
+}
+
+static void read_line(char *to, const problem *p, const strided *s, size_t line) {
+    const size_t bytes = il_type_bytes(s->type);
+    for (size_t i = 0; i < p->lengths[p->axis]; i++)
+        memcpy(to + i * bytes, element_of(p, s, line, i), bytes);
+}
+
+static void solve_by_reference(const problem *p) {
+    const size_t length = p->lengths[p->axis];
+    const size_t bytes = il_type_bytes(p->out.type);
+    char *in = untouched_bytes(length * sizeof(uint64_t));
+    char *factors = untouched_bytes(length * sizeof(uint64_t));
+    char *out = untouched_bytes(length * sizeof(uint64_t));
+    reference seen;
+    for (size_t line = 0; line * length < p->count; line++) {
+        read_line(in, p, &p->in, line);
+        seen.depth = 0;
+        if (p->factors.contents) {
+            read_line(factors, p, &p->factors, line);
+            reference_recurrence(out, in, factors, length, p->in.type, &p->options);
+        } else {
+            reference_scan(&seen, out, &(uint64_t){0}, in, length, p->in.type, &p->options);
+        }
+        for (size_t i = 0; i < length; i++)
+            memcpy(element_of(p, &p->out, line, i), out + i * bytes, bytes);
+    }
+    free(out);
+    free(factors);
+    free(in);
+}
+
+static char *origin_of(const placed *array, const strided *s) {
+    return array->array + s->origin * il_type_bytes(s->type);
+}
+
+static void check_problem(random_source *r, problem *p) {
+    memory_picker picker = draw_memory_picker(r);
+    if (p->has_gaps && picker.sides == MIXED) /* which is refused */
+        picker.sides = ALL_ON_DEVICE;
+    placed in = place_picked(&picker, p->in.contents, p->in.span, p->in.type);
+    placed out = p->in_place ? in : place_picked(&picker, NULL, p->out.span, p->out.type);
+    const il_shape shape = {.size = sizeof shape,
+                            .axes = p->axes,
+                            .lengths = p->lengths,
+                            .axis = (ptrdiff_t)(p->axis - draw(r, 2) * p->axes),
+                            .in_strides = p->in.strides,
+                            .out_strides = p->out.strides,
+                            .factor_strides = p->factors.contents ? p->factors.strides : NULL};
+    if (p->factors.contents) {
+        placed factors = place_picked(&picker, p->factors.contents, p->factors.span, p->in.type);
+        assert_ok(il_linear_recurrence_axis(shared_scanner, origin_of(&out, &p->out),
+                                            origin_of(&in, &p->in), origin_of(&factors, &p->factors),
+                                            &shape, p->in.type, &p->options));
+        assert_ok(il_scan_wait(shared_scanner, NULL));
+        assert_placed_holds(&factors, p->factors.contents, p->in.type, "factors", p->seed);
+    } else {
+        assert_ok(il_scan_axis(shared_scanner, origin_of(&out, &p->out), origin_of(&in, &p->in),
+                               &shape, p->in.type, &p->options));
+        assert_ok(il_scan_wait(shared_scanner, NULL));
+    }
+    p->out.contents = p->in_place ? p->in.contents : untouched_bytes(out.bytes);
+    solve_by_reference(p);
+    assert_placed_holds(&out, p->out.contents, p->out.type, "out", p->seed);
+    if (!p->in_place) {
+        assert_placed_holds(&in, p->in.contents, p->in.type, "in", p->seed);
+        free(p->out.contents);
+    }
+    free(p->in.contents);
+    free(p->factors.contents);
+}
+
+static void draw_arrays(random_source *r, problem *p, il_type type) {
+    p->out = draw_layout(r, p, false, &p->has_gaps);
+    p->in_place = il_type_bytes(type) == il_type_bytes(p->options.out_type) && draw(r, 4) == 0;
+    p->in = p->in_place ? p->out : draw_layout(r, p, true, &(bool){false});
+    p->in.type = type;
+    p->out.type = p->options.out_type;
+    p->in.contents = draw_values(p->seed, p->in.span, type, p->options.op);
+}
+
+static void check_drawn_scan(random_source *r, problem *p) {
+    il_type type;
+    p->options = draw_scan_options(r, &type, &p->initial);
+    draw_arrays(r, p, type);
+    check_problem(r, p);
+}
+
+/* Factors near 1 in size keep every earlier element in a result. A few zeros start afresh. */
+static void check_drawn_recurrence(random_source *r, problem *p) {
+    const il_type type = draw(r, 2) ? IL_F32 : IL_F64;
+    write_number(&p->initial, 0, type, (number){.real = -2.5});
+    p->options = *IL_SCAN_OPTIONS(.initial = draw(r, 2) ? &p->initial : NULL, .out_type = type);
+    p->options.exclusive = (int)draw(r, 2);
+    p->options.reverse = (int)draw(r, 2);
+    draw_arrays(r, p, type);
+    p->factors = draw_layout(r, p, true, &(bool){false});
+    p->factors.type = type;
+    p->factors.contents = draw_values(~p->seed, p->factors.span, type, IL_PROD);
+    for (size_t zeros = draw(r, 3); zeros > 0; zeros--)
+        write_number(p->factors.contents, draw(r, p->factors.span), type, (number){0});
+    check_problem(r, p);
+}
+
+TEST(scans_of_any_shape_and_strides) {
+    for (uint64_t seed = 0; seed < 2 * seed_count(); seed++) {
+        random_source r = {seed};
+        problem p = {.seed = seed};
+        draw_lengths(&r, &p);
+        check_drawn_scan(&r, &p);
+    }
+}
+
+TEST(recurrences_of_any_shape_and_strides) {
+    for (uint64_t seed = 0; seed < seed_count() / 2; seed++) {
+        random_source r = {seed};
+        problem p = {.seed = seed};
+        draw_lengths(&r, &p);
+        check_drawn_recurrence(&r, &p);
+    }
+}
+
+/* These have several threads on a CPU, and on a GPU several levels above their tiles. */
+TEST(long_lines_side_by_side) {
+    static const size_t shapes[][2] = {{1200001, 2}, {70001, 33}, {4100, 600}, {800003, 3}};
+    for (uint64_t seed = 0; seed < 2 * COUNT_OF(shapes); seed++) {
+        random_source r = {seed};
+        const size_t *lengths = shapes[seed / 2];
+        problem p = {.seed = seed, .axes = 2, .count = lengths[0] * lengths[1]};
+        memcpy(p.lengths, lengths, sizeof *shapes);
+        (seed % 2 ? check_drawn_recurrence : check_drawn_scan)(&r, &p);
+    }
+}
+
+TEST(rows_in_reverse) {
+    placed rows = place_guarded(ON_DEVICE, (int32_t[]){0, 1, 2, 3, 4, 5, 6, 7, 8}, 36, 0);
+    assert_ok(il_scan_axis(shared_scanner, rows.array, rows.array,
+                           IL_SHAPE(.axes = 2, .lengths = (size_t[]){3, 3}, .axis = 1), IL_I32,
+                           IL_SCAN_OPTIONS(.reverse = 1)));
+    assert_placed_holds(&rows, (int32_t[]){3, 3, 2, 12, 9, 5, 21, 15, 8}, IL_I32, "out", 0);
+}
+
+/* Against a plain loop in f64, which the results must be near. */
+static void check_near_plain_loop(const float *factors, const float *in, size_t count) {
+    float *out = untouched_bytes(count * sizeof *out);
+    void *placed_factors = place(device, IL_MEMORY_DEVICE, factors, count * sizeof *in);
+    void *values = place(device, IL_MEMORY_DEVICE, in, count * sizeof *in);
+    assert_ok(
+        il_linear_recurrence(shared_scanner, values, values, placed_factors, count, IL_F32, NULL));
+    fetch(device, out, values, count * sizeof *out);
+    double y = 0;
+    for (size_t i = 0; i < count; i++) {
+        y = factors[i] * y + in[i];
+        assert_between(out[i], y * (1 - 1e-5), y * (1 + 1e-5));
+    }
+    assert_ok(il_free(device, values));
+    assert_ok(il_free(device, placed_factors));
+    free(out);
+}
+
+TEST(a_recurrence_survives_factors_whose_product_leaves_the_range) {
+    enum { COUNT = 4096 };
+    static float factors[COUNT];
+    static float in[COUNT];
+    for (size_t i = 0; i < COUNT; i++) {
+        factors[i] = 1.1F;
+        in[i] = i >= COUNT - 10 ? 1 : 0;
+    }
+    check_near_plain_loop(factors, in, COUNT);
+
+    in[2047] = 1; /* and a zero forgets it, whatever factors follow in its block */
+    factors[2048] = 0;
+    check_near_plain_loop(factors, in, COUNT);
+
+    /* From the least subnormal to near the largest float, in one block. */
+    check_near_plain_loop((float[]){1, 1, 0x1p127F, 0x1p127F, 1, 1, 0x1p-127F, 0x1p-100F},
+                          (float[8]){0, 0x1p-149F}, 8);
+}
+
+SCAN_TEST_MAIN(cmocka_unit_test(scans_of_any_shape_and_strides),
+               cmocka_unit_test(recurrences_of_any_shape_and_strides),
+               cmocka_unit_test(long_lines_side_by_side), cmocka_unit_test(rows_in_reverse),
+               cmocka_unit_test(a_recurrence_survives_factors_whose_product_leaves_the_range))

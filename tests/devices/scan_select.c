@@ -1,0 +1,211 @@
+/* Selection, partition, run lengths, and scans whose length is in memory, against plain loops. */
+#include "support/scan_trial.h"
+
+static const il_type words[] = {IL_U8, IL_I16, IL_U32, IL_I64};
+
+typedef struct problem {
+    uint64_t seed;
+    random_source r;
+    memory_picker picker;
+    size_t count;
+    size_t most; /* the call's count; if it is larger, `length` has the true one */
+    placed length;
+} problem;
+
+static void begin_problem(problem *p, uint64_t seed) {
+    *p = (problem){.seed = seed, .r = {seed}};
+    p->picker = draw_memory_picker(&p->r);
+    p->count = seed % 64 == 5 ? 9000000 - seed : draw_count(&p->r, 17);
+    p->most = p->count + (draw(&p->r, 3) == 0 ? draw_count(&p->r, 15) : 0);
+    p->length = place_picked(&p->picker, &p->count, 1, IL_U64);
+}
+
+static const size_t *length_of(const problem *p) {
+    return p->most > p->count ? (const size_t *)p->length.array : NULL;
+}
+
+/* An output, and what it should come to hold. */
+typedef struct outlet {
+    il_type type;
+    size_t room;
+    size_t count;
+    char *expected;
+    placed array;
+} outlet;
+
+static size_t draw_room(problem *p) {
+    return draw(&p->r, 4) == 0 ? draw(&p->r, p->most + 1) : 0;
+}
+
+static outlet open_outlet(problem *p, il_type type, size_t room) {
+    outlet o = {.type = type, .room = room > 0 ? room : p->most};
+    o.expected = untouched_bytes(o.room * il_type_bytes(type));
+    o.array = place_picked(&p->picker, NULL, o.room, type);
+    return o;
+}
+
+static void expect(outlet *o, number value) {
+    if (o->count < o->room)
+        write_number(o->expected, o->count, o->type, value);
+    o->count++;
+}
+
+static void check_outlet(const problem *p, outlet *o, const char *what) {
+    assert_placed_holds(&o->array, o->expected, o->type, what, p->seed);
+    free(o->expected);
+}
+
+/* None, all, a few, or about half are not 0. */
+static void *draw_flags(problem *p, il_type type) {
+    void *flags = random_bytes(~p->seed, p->most * il_type_bytes(type));
+    const size_t one_in = (const size_t[]){SIZE_MAX, 1, 3000, 2, 2}[draw(&p->r, 5)];
+    for (size_t i = 0; i < p->most; i++)
+        write_number(flags, i, type,
+                     (number){.word = draw(&p->r, one_in) == 0
+                                          ? (uint64_t)1 << draw(&p->r, 8 * il_type_bytes(type))
+                                          : 0});
+    return flags;
+}
+
+typedef enum manner { SELECTS, SPLITS, JOINS, MANNERS } manner;
+
+static void check_selection(problem *p, manner how) {
+    const il_type type = words[draw(&p->r, COUNT_OF(words))];
+    const bool flags_itself = draw(&p->r, 4) == 0;
+    il_select_options options = *IL_SELECT_OPTIONS(.length = length_of(p));
+    options.flag_type = flags_itself ? type : words[draw(&p->r, COUNT_OF(words))];
+    options.mask = draw(&p->r, 3) == 0 ? 0x55 : 0;
+    options.invert = (int)draw(&p->r, 2);
+    options.out_room = draw_room(p);
+    options.rest_room = draw_room(p);
+    void *values = random_bytes(p->seed, p->most * il_type_bytes(type));
+    void *flags = flags_itself ? values : draw_flags(p, options.flag_type);
+    placed in = place_picked(&p->picker, values, p->most, type);
+    placed marks = place_picked(&p->picker, flags, p->most, options.flag_type);
+    placed found = place_picked(&p->picker, NULL, 1, IL_U64);
+    outlet out = open_outlet(p, type, options.out_room);
+    outlet rest = open_outlet(p, type, options.rest_room);
+    const void *by = flags_itself ? in.array : marks.array;
+    assert_ok(how == SELECTS
+                  ? il_select(shared_scanner, out.array.array, (size_t *)found.array, in.array, by,
+                              p->most, type, &options)
+                  : il_partition(shared_scanner, out.array.array,
+                                 how == SPLITS ? rest.array.array : NULL, (size_t *)found.array,
+                                 in.array, by, p->most, type, &options));
+    assert_ok(il_scan_wait(shared_scanner, NULL));
+
+    size_t chosen = 0;
+    for (int pass = 0; pass < (how == SELECTS ? 1 : 2); pass++) {
+        for (size_t i = 0; i < p->count; i++) {
+            const uint64_t flag = read_number(flags, i, options.flag_type).word;
+            if (((options.mask ? flag & options.mask : flag) == 0) == (options.invert ^ pass))
+                expect(pass == 1 && how == SPLITS ? &rest : &out, read_number(values, i, type));
+        }
+        chosen = pass == 0 ? out.count : chosen;
+    }
+    assert_placed_holds(&found, &chosen, IL_U64, "found", p->seed);
+    check_outlet(p, &out, "out");
+    check_outlet(p, &rest, "rest");
+    size_t counted = SIZE_MAX;
+    assert_ok(il_select(shared_scanner, NULL, &counted, NULL, by, p->most, type, &options));
+    assert_int_equal(counted, chosen);
+    assert_placed_holds(&in, values, type, "in", p->seed);
+    release(&marks);
+    free(flags_itself ? NULL : flags);
+    free(values);
+}
+
+TEST(selections_and_partitions) {
+    for (uint64_t seed = 0; seed < seed_count(); seed++) {
+        problem p;
+        begin_problem(&p, seed);
+        check_selection(&p, (manner)(seed % MANNERS));
+        release(&p.length);
+    }
+}
+
+static void check_run_lengths(problem *p) {
+    const il_type type = words[draw(&p->r, COUNT_OF(words))];
+    il_select_options options = *IL_SELECT_OPTIONS(.length = length_of(p));
+    options.out_room = draw_room(p);
+    options.length_type = (il_type)(IL_I32 + draw(&p->r, 4));
+    void *elements = draw_flags(p, type);
+    placed in = place_picked(&p->picker, elements, p->most, type);
+    placed found = place_picked(&p->picker, NULL, 1, IL_U64);
+    outlet values = open_outlet(p, type, options.out_room);
+    outlet lengths = open_outlet(p, options.length_type, options.out_room);
+    assert_ok(il_run_length_encode(shared_scanner, values.array.array, lengths.array.array,
+                                   (size_t *)found.array, in.array, p->most, type, &options));
+    assert_ok(il_scan_wait(shared_scanner, NULL));
+    for (size_t first = 0, end = 0; first < p->count; first = end) {
+        const number value = read_number(elements, first, type);
+        while (end < p->count && read_number(elements, end, type).word == value.word)
+            end++;
+        expect(&values, value);
+        expect(&lengths, (number){.word = end - first});
+    }
+    assert_placed_holds(&found, &values.count, IL_U64, "found", p->seed);
+    check_outlet(p, &values, "values");
+    check_outlet(p, &lengths, "lengths");
+    release(&in);
+    free(elements);
+}
+
+TEST(run_lengths) {
+    for (uint64_t seed = 0; seed < seed_count() / 2; seed++) {
+        problem p;
+        begin_problem(&p, seed);
+        check_run_lengths(&p);
+        release(&p.length);
+    }
+}
+
+static void check_scan_with_length(problem *p) {
+    il_type type;
+    uint64_t initial;
+    uint64_t expected_total;
+    il_scan_options options = draw_scan_options(&p->r, &type, &initial);
+    void *values = draw_values(p->seed, p->most, type, options.op);
+    placed in = place_picked(&p->picker, values, p->most, type);
+    placed total = place_picked(&p->picker, NULL, 1, options.out_type);
+    placed reduced = place_picked(&p->picker, NULL, 1, options.out_type);
+    outlet out = open_outlet(p, options.out_type, 0);
+    reference_scan(&(reference){0}, out.expected, &expected_total, values, p->count, type, &options);
+    options.length = (const size_t *)p->length.array;
+    assert_ok(il_reduce(shared_scanner, reduced.array, in.array, p->most, type, &options));
+    options.total = draw(&p->r, 4) ? total.array : NULL;
+    assert_ok(il_scan(shared_scanner, out.array.array, in.array, p->most, type, &options));
+    assert_ok(il_scan_wait(shared_scanner, NULL));
+    check_outlet(p, &out, "out");
+    assert_placed_holds(&reduced, &expected_total, options.out_type, "the reduction", p->seed);
+    if (options.total)
+        assert_placed_holds(&total, &expected_total, options.out_type, "total", p->seed);
+    else
+        release(&total);
+    release(&in);
+    free(values);
+}
+
+TEST(a_scan_takes_its_length_from_memory) {
+    for (uint64_t seed = 6; seed < 6 + seed_count() / 2; seed++) {
+        problem p;
+        begin_problem(&p, seed);
+        check_scan_with_length(&p);
+        release(&p.length);
+    }
+}
+
+TEST(a_float_flag_of_minus_zero_chooses_nothing) {
+    placed in = place_guarded(ON_DEVICE, (float[]){0.0F, -1, -0.0F, 0x1p-149F}, 16, 0);
+    placed out = place_guarded(ON_DEVICE, NULL, 8, 0);
+    size_t found;
+    assert_ok(il_select(shared_scanner, out.array, &found, in.array, in.array, 4, IL_F32,
+                        IL_SELECT_OPTIONS(.out_room = 2, .flag_type = IL_F32)));
+    assert_int_equal(found, 2);
+    assert_placed_holds(&out, (float[]){-1, 0x1p-149F}, IL_F32, "out", 0);
+    release(&in);
+}
+
+SCAN_TEST_MAIN(cmocka_unit_test(selections_and_partitions), cmocka_unit_test(run_lengths),
+               cmocka_unit_test(a_scan_takes_its_length_from_memory),
+               cmocka_unit_test(a_float_flag_of_minus_zero_chooses_nothing))
