@@ -47,13 +47,18 @@ IL_DEVICE_INLINE uint32_t opaque(uint32_t value) {
     return value;
 }
 
-IL_DEVICE_INLINE uint64_t opaque(uint64_t value) {
-    asm volatile("mov.b64 %0, %0;" : "+l"(value));
-    return value;
-}
-
 IL_DEVICE_INLINE unsigned shared_address(const void *pointer) {
     return static_cast<unsigned>(__cvta_generic_to_shared(pointer));
+}
+
+/* To a shared_address, by the time that __pipeline_wait_prior returns. Turing loads it at once. */
+template <class T> IL_DEVICE_INLINE void start_load(unsigned to, const void *from) {
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 800
+    asm volatile("cp.async.ca.shared.global [%0], [%1], %2;" ::"r"(to), "l"(from), "n"(sizeof(T))
+                 : "memory");
+#else
+    *static_cast<T *>(__cvta_shared_to_generic(to)) = *static_cast<const T *>(from);
+#endif
 }
 
 /* A barrier serves one copy. Its fence would wait for any prefetch or load already under way. */

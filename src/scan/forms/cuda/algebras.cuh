@@ -11,7 +11,7 @@ namespace il {
 /* The total of a block from its last head on. */
 template <class T> struct headed {
     T value;
-    unsigned has_head;
+    unsigned has_head; /* any bits, so that those of neighbours merge into one mask */
 };
 
 /* Operands that are copies stay in registers, where `?:` would choose between their addresses. */

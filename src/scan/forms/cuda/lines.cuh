@@ -93,6 +93,9 @@ template <class Definition> struct lines_scan {
     IL_DEVICE_INLINE item *own() const {
         return shared.items + il_padded(threadIdx.x * own_items, tile_bits);
     }
+    IL_DEVICE_INLINE result &own_result(unsigned index) const {
+        return *reinterpret_cast<result *>(own() + index);
+    }
     IL_DEVICE_INLINE unsigned axis_bits() const {
         return launch.box.cuts[0].bits;
     }
@@ -181,32 +184,29 @@ template <class Definition> struct lines_scan {
 
     /* ---- The scan ---- */
 
-    using heads_word = std::conditional_t<(own_items > 32), uint64_t, uint32_t>;
+    using heads_word = word_like<uint8_t[own_items / 8]>;
 
     IL_DEVICE_INLINE heads_word own_heads(unsigned line_levels) const {
-        if (has_segments()) {
-            constexpr unsigned word_bits = 8 * sizeof(heads_word);
-            const unsigned first = threadIdx.x * own_items;
-            return reinterpret_cast<const heads_word *>(shared.marks.rows)[first / word_bits] >>
-                   first % word_bits;
-        }
+        if (has_segments())
+            return reinterpret_cast<const heads_word *>(shared.marks.rows)[threadIdx.x];
         const bool begins_line = start() == 0 && threadIdx.x % (1U << line_levels) == 0;
         return begins_line ? static_cast<heads_word>(launch.box.heads) : 0;
     }
 
+    /* What the compiler knew of the heads from the first time would hold registers in between. */
     IL_DEVICE_INLINE block build_run(thread_tree<block, run_items> &tree, unsigned run,
                                      heads_word heads) const {
         const unsigned first = run * run_items;
+        const uint32_t word = ptx::opaque(static_cast<uint32_t>(heads >> (first / 32 * 32)));
         return tree.build(algebra().merging(), [&](unsigned i) {
-            return block{Definition::lift(own()[first + i]),
-                         static_cast<unsigned>(heads >> (first + i)) & 1};
+            return block{Definition::lift(own()[first + i]), word & 1U << (first + i) % 32};
         });
     }
 
     /* Whatever lies past the end is combined too, but enters no result. */
     IL_DEVICE_INLINE void scan() const {
         const unsigned levels = ::max(axis_bits(), own_bits) - own_bits;
-        heads_word heads = own_heads(levels);
+        const heads_word heads = own_heads(levels);
         line_tree<typename Definition::total> threads;
         thread_tree<block, own_items / run_items> runs;
         block total = runs.build(algebra().merging(), [&](unsigned run) {
@@ -223,24 +223,28 @@ template <class Definition> struct lines_scan {
             marks().gather();
         const prefixes<block> ends =
             threads.descend(algebra().applying(), chain().ends(line, total, has_segments()), levels);
-        heads = ptx::opaque(heads); /* or each of its bits would hold a register during the wait */
         runs.descend(algebra().applying(), ends,
                      [&](unsigned run, prefixes<block> around) { scan_run(run, around, heads); });
+        if (launch.form.request.exclusive && launch.form.purpose == IL_TO_SCAN)
+            empty_heads(heads);
     }
 
     IL_DEVICE_INLINE void scan_run(unsigned run, prefixes<block> around, heads_word heads) const {
         const il_form &form = launch.form;
         const bool exclusive = form.request.exclusive || form.purpose == IL_TO_REDUCE;
-        const heads_word empty = form.request.exclusive && form.purpose == IL_TO_SCAN ? heads : 0;
         thread_tree<block, run_items> tree;
         build_run(tree, run, heads);
         tree.descend(algebra().applying(), around, [&](unsigned i, prefixes<block> found) {
-            const unsigned at = run * run_items + i;
-            const result finished =
-                algebra().finish(exclusive ? found.exclusive.value : found.inclusive.value);
-            *reinterpret_cast<result *>(own() + at) =
-                empty >> at & 1 ? bits_as<result>(form.request.empty) : finished;
+            own_result(run * run_items + i) =
+                algebra().finish(pick(exclusive, found.exclusive.value, found.inclusive.value));
         });
+    }
+
+    /* A reduction keeps what runs over a head, which is the total of the segment before. */
+    IL_DEVICE_INLINE void empty_heads(heads_word heads) const {
+#pragma unroll 1
+        for (uint64_t rest = heads; rest; rest ^= uint64_t{1} << highest_bit(rest))
+            own_result(highest_bit(rest)) = bits_as<result>(launch.form.request.empty);
     }
 
     /* ---- Out ---- */

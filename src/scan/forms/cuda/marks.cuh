@@ -39,8 +39,7 @@ template <unsigned TileBits> struct tile_marks {
 
     /* How many of the strip's positions have an element. */
     IL_DEVICE_INLINE unsigned strip_count() const {
-        return static_cast<unsigned>(
-            ::min(length - ::min(strip_start(), length), size_t{strip_items}));
+        return within_strip(static_cast<int64_t>(length - strip_start()));
     }
 
     IL_DEVICE_INLINE void prefetch_later(const void *array, size_t element_bytes) const {
@@ -51,7 +50,7 @@ template <unsigned TileBits> struct tile_marks {
                               tile_items, element_bytes);
     }
 
-    /* Sets the warp's own rows. A reduction has one more mark, just past the end. */
+    /* Sets the warp's own rows. */
     IL_DEVICE_INLINE void read() const {
         const il_form &form = launch.form;
         with_word_of(form.marking.bytes, [&](auto word) {
@@ -60,13 +59,6 @@ template <unsigned TileBits> struct tile_marks {
             else
                 read_rows<decltype(word), false>();
         });
-        if (own_lane() == 0) {
-            if (form.marking.marks_heads && strip_start() == 0 && length > 0)
-                own_rows()[0] |= 1;
-            if (const size_t end = length - strip_start();
-                form.purpose == IL_TO_REDUCE && end < strip_items)
-                own_rows()[end / warp_lanes] |= 1U << end % warp_lanes;
-        }
         __syncwarp();
     }
 
@@ -109,42 +101,61 @@ template <unsigned TileBits> struct tile_marks {
         return marks;
     }
 
-    /* Going backwards, a head is the element before one that is flagged. */
+    /* Reads in the array's own order. Going backwards, a head is the element before one that the
+     * array marks. */
     template <class Word, bool Compares> IL_DEVICE_INLINE void read_rows() const {
-        constexpr unsigned batch_rows = 16;
+        constexpr unsigned most_rows = sizeof(Word) <= 4 ? warp_lanes : warp_lanes / 2;
+        constexpr unsigned batch_rows = most_rows < strip_rows ? most_rows : strip_rows;
         const il_marking &marking = launch.form.marking;
-        const bool reverse = launch.form.request.reverse;
-        const ptrdiff_t step = reverse ? -1 : 1;
-        const Word *next = static_cast<const Word *>(marking.array) +
-                           (reverse ? length - Compares - strip_start() : strip_start());
-        Word last = Compares && strip_start() > 0 && strip_count() > 0 ? next[-step] : Word{};
-        next += step * own_lane();
-        bool skips = marking.marks_heads && !Compares && strip_start() + own_lane() == 0;
-        int left = static_cast<int>(strip_count() - own_lane());
+        const auto origin = static_cast<int64_t>(
+            launch.form.request.reverse ? length + 1 - strip_start() - strip_items : strip_start());
+        const unsigned begin = within_strip(-origin);
+        const unsigned count = within_strip(static_cast<int64_t>(length) - origin) - begin;
+        const Word *words = static_cast<const Word *>(marking.array) + origin;
+        Word last = Compares && origin > 0 && count > 0 ? words[-1] : Word{};
 #pragma unroll 1
         for (unsigned first = 0; first < strip_rows; first += batch_rows) {
+            const unsigned own = first * warp_lanes + own_lane();
             Word held[batch_rows];
 #pragma unroll
-            for (int row = 0; row < int{batch_rows}; row++, next += step * warp_lanes)
-                held[row] = row * int{warp_lanes} < left && (row > 0 || !skips) ? *next : Word{};
+            for (unsigned row = 0; row < batch_rows; row++)
+                held[row] = own - begin + row * warp_lanes < count ? (words + own)[row * warp_lanes]
+                                                                   : Word{};
+            uint32_t own_row = 0;
 #pragma unroll
-            for (int row = 0; row < int{batch_rows}; row++) {
-                bool marked = false;
+            for (unsigned row = 0; row < batch_rows; row++) {
+                Word differences = held[row] & static_cast<Word>(marking.mask);
                 if constexpr (Compares) {
                     const Word offered = own_lane() == warp_lanes - 1 ? last : held[row];
-                    marked = held[row] != detail::value_in_lane(offered, own_lane() - 1);
+                    differences = held[row] ^ detail::value_in_lane(offered, own_lane() - 1);
                     last = held[row];
-                } else {
-                    marked = ((held[row] & static_cast<Word>(marking.mask)) != 0) != marking.inverts;
                 }
-                const uint32_t marks =
-                    __ballot_sync(detail::all_lanes, marked && row * int{warp_lanes} < left);
-                if (own_lane() == 0)
-                    own_rows()[first + row] = marks;
+                const uint32_t set = __ballot_sync(detail::all_lanes, differences != 0);
+                own_row = own_lane() == row ? set : own_row;
             }
-            left -= int{batch_rows * warp_lanes};
-            skips = false;
+            if (own_lane() < batch_rows)
+                keep_row(first + own_lane(), own_row);
         }
+    }
+
+    static IL_DEVICE_INLINE unsigned within_strip(int64_t position) {
+        return static_cast<unsigned>(::min(::max(position, int64_t{0}), int64_t{strip_items}));
+    }
+
+    /* A reduction has one more mark, just past the end. */
+    IL_DEVICE_INLINE void keep_row(unsigned row, uint32_t set) const {
+        const il_form &form = launch.form;
+        if (form.request.reverse) {
+            row = strip_rows - 1 - row;
+            set = __brev(set);
+        }
+        const size_t position = strip_start() + row * warp_lanes;
+        set = (form.marking.inverts ? ~set : set) | (form.marking.marks_heads && position == 0);
+        if (position + warp_lanes > length) {
+            const uint32_t end = position <= length ? 1U << (length - position) : 0;
+            set = end ? (set & (end - 1)) | (form.purpose == IL_TO_REDUCE ? end : 0) : 0;
+        }
+        own_rows()[row] = set;
     }
 };
 

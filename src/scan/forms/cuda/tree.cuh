@@ -27,7 +27,7 @@ template <class T> class line_tree {
             const block left = pick(is_on_right(level), other, own);
             const block right = pick(is_on_right(level), own, other);
             lefts[level] = left.value;
-            left_heads |= left.has_head << level;
+            left_heads |= left.has_head ? 1U << level : 0;
             own = pick(level < static_cast<int>(levels), op(left, right), own);
         }
         return own;
@@ -37,7 +37,7 @@ template <class T> class line_tree {
     IL_DEVICE_INLINE prefixes<block> descend(Op op, prefixes<block> ends, unsigned levels) const {
 #pragma unroll
         for (int level = IL_THREAD_BITS - 1; level >= 0; level--) {
-            const block middle = op(ends.exclusive, {lefts[level], left_heads >> level & 1});
+            const block middle = op(ends.exclusive, {lefts[level], left_heads & 1U << level});
             const bool counts = level < static_cast<int>(levels);
             ends = {pick(counts && is_on_right(level), middle, ends.exclusive),
                     pick(counts && !is_on_right(level), middle, ends.inclusive)};

@@ -47,10 +47,12 @@ template <unsigned TileBits> class box_walk {
 
     /* Elements arrive as they are, after __pipeline_wait_prior. */
     template <class Element> IL_DEVICE_INLINE void start_fetch(char *tile) const {
+        const unsigned base = ptx::opaque(ptx::shared_address(tile)); /* or each step finds it */
         each_batch([&](cursor batch) {
+            batch.place += base;
             each_step(batch, [&](unsigned /*step*/, cursor at) {
                 if (is_inside(at))
-                    __pipeline_memcpy_async(tile + at.place, at.address, sizeof(Element));
+                    ptx::start_load<Element>(at.place, at.address);
             });
         });
     }
