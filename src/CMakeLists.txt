@@ -49,10 +49,10 @@ set_target_properties(interlace PROPERTIES LINKER_LANGUAGE C LINK_DEPENDS ${expo
                       VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR})
 
 if(INTERLACE_WITH_MPI)
-  add_library(interlace_mpi SHARED mpi/halo.c mpi/link.c)
+  add_library(interlace_mpi SHARED mpi/halo.c mpi/link.c mpi/scan.c)
   add_library(Interlace::mpi ALIAS interlace_mpi)
   target_include_directories(interlace_mpi PRIVATE . ${PROJECT_SOURCE_DIR}/include)
-  target_link_libraries(interlace_mpi PUBLIC interlace MPI::MPI_C)
+  target_link_libraries(interlace_mpi PUBLIC interlace MPI::MPI_C PRIVATE Threads::Threads)
   target_link_options(interlace_mpi PRIVATE LINKER:--version-script=${exports})
   set_target_properties(interlace_mpi PROPERTIES C_VISIBILITY_PRESET hidden LINK_DEPENDS ${exports}
                         VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR})

@@ -143,6 +143,7 @@ if(INTERLACE_WITH_CUDA)
 endif()
 
 interlace_test(example/cumsum cumsum)
+interlace_test(example/radix_sort radix_sort)
 if(INTERLACE_WITH_CUDA)
   interlace_test(example/search search)
   interlace_test(example/together together)

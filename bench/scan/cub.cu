@@ -2,7 +2,9 @@
 
 #include <cub/device/device_reduce.cuh>
 #include <cub/device/device_scan.cuh>
+#include <cub/device/device_select.cuh>
 #include <cuda_fp16.h>
+#include <thrust/iterator/discard_iterator.h>
 #include <thrust/iterator/reverse_iterator.h>
 
 const int cub_version = CUB_VERSION;
@@ -78,4 +80,23 @@ cudaError_t cub_reduce_f32(cub_call *call) {
     return cub::DeviceReduce::Sum(call->scratch, call->scratch_bytes,
                                   static_cast<const float *>(call->in),
                                   static_cast<float *>(call->out), call->count, call->stream);
+}
+
+cudaError_t cub_sum_by_key_f32(cub_call *call) {
+    return cub::DeviceScan::InclusiveSumByKey(
+        call->scratch, call->scratch_bytes, call->keys, static_cast<const float *>(call->in),
+        static_cast<float *>(call->out), call->count, cuda::std::equal_to<>{}, call->stream);
+}
+
+cudaError_t cub_reduce_by_key_f32(cub_call *call) {
+    return cub::DeviceReduce::ReduceByKey(
+        call->scratch, call->scratch_bytes, call->keys, thrust::make_discard_iterator(),
+        static_cast<const float *>(call->in), static_cast<float *>(call->out), call->found,
+        cuda::std::plus<>{}, call->count, call->stream);
+}
+
+cudaError_t cub_select_f32(cub_call *call) {
+    return cub::DeviceSelect::Flagged(
+        call->scratch, call->scratch_bytes, static_cast<const float *>(call->in), call->flags,
+        static_cast<float *>(call->out), call->found, call->count, call->stream);
 }

@@ -11,6 +11,9 @@ typedef struct cub_call {
     size_t scratch_bytes;
     void *out;
     const void *in;
+    const int32_t *keys;
+    const uint8_t *flags;
+    size_t *found;
     int count; /* 32-bit indices are CUB's fastest */
     cudaStream_t stream;
 } cub_call;
@@ -27,6 +30,7 @@ cub_function cub_sum_i32, cub_sum_i64, cub_sum_f32, cub_sum_f64;
 cub_function cub_sum_f16;        /* which accumulates in f16, and so is far off */
 cub_function cub_sum_f16_in_f32; /* which is right */
 cub_function cub_sum_u8_to_i64, cub_reverse_sum_f32, cub_max_f32, cub_prod_f32, cub_reduce_f32;
+cub_function cub_sum_by_key_f32, cub_reduce_by_key_f32, cub_select_f32;
 
 #ifdef __cplusplus
 }

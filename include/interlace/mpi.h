@@ -6,6 +6,9 @@
 #include <mpi.h>
 
 #include <interlace/halo.h>
+#include <interlace/scan.h>
+
+/* ---- Halo exchange ---- */
 
 /* Both are local, and fail only if the communicator is unusable or memory has run out; see
  * il_halo_commit, until which the communicator must last. Ranks may use any mix of devices. */
@@ -18,5 +21,22 @@ IL_API il_status il_halo_create_grid(il_device *device, MPI_Comm communicator,
 /* An unstructured mesh, described with il_halo_add_neighbour. */
 IL_API il_status il_halo_create_mesh(il_device *device, MPI_Comm communicator,
                                      const il_halo_options *options, il_halo **halo);
+
+/* ---- Scans ----
+ * Both are collective, and block as MPI's own collectives do. Each rank has any number of elements,
+ * even none, in any memory, and a scanner on any device. All give the same op, out_type,
+ * accumulator, initial, exclusive and reverse, and no carry or length. If they do not, or one
+ * rank's arguments are wrong, every rank fails and nothing is written. */
+
+/* Gives each rank its part of what il_scan finds for all their elements, in the order of the ranks.
+ * A rank's `total` receives the result for all of them. Returns with the results in place. */
+IL_API il_status il_scan_across(il_scanner *scanner, MPI_Comm communicator, void *out,
+                                const void *in, size_t count, il_type type,
+                                const il_scan_options *options);
+
+/* Gives every rank that total alone. */
+IL_API il_status il_reduce_across(il_scanner *scanner, MPI_Comm communicator, void *total,
+                                  const void *in, size_t count, il_type type,
+                                  const il_scan_options *options);
 
 #endif

@@ -62,6 +62,18 @@ static bool read_memory(const char *text, il_file_scan *wanted) {
     return true;
 }
 
+static bool read_axis(const char *text, il_file_scan *wanted) {
+    char *end;
+    wanted->has_axis = true;
+    wanted->axis = strtol(text, &end, 10);
+    return isdigit((unsigned char)text[*text == '-']) && !*end;
+}
+
+static bool read_offsets(const char *text, il_file_scan *wanted) {
+    wanted->offsets_path = text;
+    return *text;
+}
+
 typedef struct option {
     const char *name;
     bool (*read)(const char *text, il_file_scan *wanted);
@@ -70,6 +82,8 @@ typedef struct option {
 
 static const option options[] = {
     {"--op", read_op, "sum, prod, min, max, and, or or xor"},
+    {"--axis", read_axis, "the number of an axis, such as 0, or -1 for the last"},
+    {"--offsets", read_offsets, "a .npy file"},
     {"--dtype", read_dtype,
      "bool, int8 to int64, uint8 to uint64, float16, float32 or float64 (i8 and u8 are ambiguous)"},
     {"--device", read_device, "auto, cuda, cuda:N, host or sim"},
@@ -112,6 +126,8 @@ static int read_arguments(int count, char **arguments, il_file_scan *wanted) {
     }
     if (status == 0 && !wanted->out_path)
         return il_refuse_usage(&il_scan_command, "it needs a file to read and a file to write");
+    if (status == 0 && wanted->has_axis && wanted->offsets_path)
+        return il_refuse_usage(&il_scan_command, "it takes --axis or --offsets, and not both");
     if (status == 0 && strcmp(wanted->out_path, "-") == 0)
         wanted->out_path = "/proc/self/fd/1";
     return status;
@@ -128,13 +144,16 @@ static int run_scan(int count, char **arguments) {
 const il_command il_scan_command = {
     .name = "scan",
     .arguments = "IN.npy OUT.npy [--op OP] [--exclusive] [--reverse] [--dtype T]\n"
-                 "                      [--device D] [--threads N] [--memory SIZE]",
+                 "                      [--axis K | --offsets F.npy] [--device D] [--threads N] "
+                 "[--memory SIZE]",
     .help = "Writes the running sums of an array, flattened in C order, as numpy.cumsum does.\n"
             "The bits are the same on every device. OUT appears whole or not at all, and may\n"
             "be IN, or - for standard output.\n\n"
             "  --op OP        sum (the default), prod, min, max, and, or, xor\n"
             "  --exclusive    leave each element out of its own result\n"
             "  --reverse      go from the last element to the first\n"
+            "  --axis K       scan each line along this axis, and keep the shape; -1 is the last\n"
+            "  --offsets F    start again at each of these indices, which go from 0 to the count\n"
             "  --dtype T      convert to this type first, such as int32 or float64; by default\n"
             "                 integers and bool widen to 64 bits, and floats stay as they are\n"
             "  --device D     auto (the default), cuda, cuda:N, host or sim\n"

@@ -1,9 +1,13 @@
 #include "cli/scan_file.h"
 
+#include <stdlib.h>
 #include <string.h>
+
+#include <interlace/axis.h>
 
 #include "cli/cast.h"
 #include "cli/meter.h"
+#include "cli/npy/offsets.h"
 #include "cli/npy/reader.h"
 #include "cli/npy/writer.h"
 #include "core/numbers.h"
@@ -30,6 +34,12 @@ typedef struct job {
     il_scanner *scanner;
     void *elements; /* of one piece */
     void *results;
+    il_npy_header written;
+    /* Along an axis or by segments, all elements are converted first, and then scanned in place:
+     * in memory if they fit, and else in the output file. */
+    bool as_whole;
+    il_segments segments;
+    char *whole;
 } job;
 
 static il_type cumsum_type(il_type type) {
@@ -49,7 +59,7 @@ static void examine_output(job *j) {
     struct stat output;
     j->replaces_input = stat(path, &output) == 0 && output.st_dev == input->st_dev &&
                         output.st_ino == input->st_ino;
-    j->needs_one_piece = j->wanted->reverse && il_output_is_direct(path);
+    j->needs_one_piece = j->wanted->reverse && !j->as_whole && il_output_is_direct(path);
 }
 
 static il_status check_output(const job *j) {
@@ -69,6 +79,48 @@ static il_status check_output(const job *j) {
     return IL_OK;
 }
 
+/* As in NumPy, a single number has the one axis of its flat form. */
+static il_status choose_shape(job *j) {
+    const il_npy_reader *reader = &j->reader;
+    il_npy_header *written = &j->written;
+    const ptrdiff_t axis = j->wanted->axis;
+    *written = (il_npy_header){.type = j->options.out_type,
+                               .axes = 1,
+                               .shape = {reader->header.count},
+                               .count = reader->header.count};
+    if (j->wanted->has_axis && reader->axes > 0) {
+        written->axes = reader->axes;
+        memcpy(written->shape, reader->shape, sizeof written->shape);
+    }
+    return axis >= -(ptrdiff_t)written->axes && axis < (ptrdiff_t)written->axes
+               ? IL_OK
+               : IL_FAIL(IL_ERR_ARGUMENT, "--axis is %td, but the axes of %s go from 0 to %zu",
+                         axis, reader->path, written->axes - 1);
+}
+
+/* Takes what it needs from the memory that is left, but leaves some for the pieces. */
+static il_status prepare_whole(job *j, size_t *memory_bytes) {
+    const il_file_scan *wanted = j->wanted;
+    if (wanted->offsets_path) {
+        IL_TRY(il_npy_read_offsets(&j->segments, wanted->offsets_path, j->written.count,
+                                   *memory_bytes / 2));
+        *memory_bytes -= j->segments.count * sizeof(int64_t);
+    }
+    const size_t bytes = j->written.count * il_type_bytes(j->written.type);
+    if (bytes <= *memory_bytes - *memory_bytes / 8) {
+        *memory_bytes -= bytes;
+        return il_pages_alloc(il_max(bytes, 1), (void **)&j->whole) == IL_OK
+                   ? IL_OK
+                   : IL_FAIL(IL_ERR_MEMORY, "%s; lower --memory", il_last_error());
+    }
+    return il_output_is_direct(wanted->out_path)
+               ? IL_FAIL(IL_ERR_ARGUMENT,
+                         "the %s of results are found together, and do not fit in --memory; raise "
+                         "that, or write to a file, which %s is not",
+                         il_bytes_text(bytes).text, wanted->out_path)
+               : IL_OK;
+}
+
 static il_status prepare(job *j) {
     const il_file_scan *wanted = j->wanted;
     const il_npy_header *header = &j->reader.header;
@@ -78,18 +130,23 @@ static il_status prepare(job *j) {
     j->options = *IL_SCAN_OPTIONS(.carry = &j->carry, .op = op, .out_type = out_type,
                                   .exclusive = wanted->exclusive, .reverse = wanted->reverse);
 
+    size_t memory_bytes = wanted->memory_bytes;
+    IL_TRY(choose_shape(j));
+    if (j->as_whole)
+        IL_TRY(prepare_whole(j, &memory_bytes));
+
     /* A quarter of the memory is for staging to a GPU, and a little is for the reader. */
-    const size_t staging_bytes = wanted->memory_bytes / 4;
-    const size_t window_bytes = il_min(wanted->memory_bytes / 8, AMPLE_WINDOW_BYTES);
+    const size_t staging_bytes = memory_bytes / 4;
+    const size_t window_bytes = il_min(memory_bytes / 8, AMPLE_WINDOW_BYTES);
     const size_t piece_bytes =
-        il_min(wanted->memory_bytes - staging_bytes - window_bytes,
+        il_min(memory_bytes - staging_bytes - window_bytes,
                header->fortran_order || j->needs_one_piece ? SIZE_MAX : AMPLE_PIECE_BYTES);
     const size_t count = il_min(piece_bytes / (j->reader.element_bytes + il_type_bytes(out_type)),
                                 il_max(header->count, 1));
 
-    const bool too_little =
-        strcmp(wanted->device, "auto") == 0 && input_bytes(j) < GPU_WORTHY_BYTES;
-    IL_TRY(il_device_open(too_little ? "host" : wanted->device,
+    const bool needs_no_gpu =
+        strcmp(wanted->device, "auto") == 0 && (j->as_whole || input_bytes(j) < GPU_WORTHY_BYTES);
+    IL_TRY(il_device_open(needs_no_gpu ? "host" : wanted->device,
                           IL_DEVICE_OPTIONS(.threads = wanted->threads), &j->device));
     IL_TRY(il_scanner_create(j->device, IL_SCANNER_OPTIONS(.pinned_budget = staging_bytes),
                              &j->scanner));
@@ -101,29 +158,61 @@ static il_status prepare(job *j) {
     return check_output(j);
 }
 
+static il_status convert_piece(const job *j, void *to, il_npy_piece piece) {
+    const il_type type = j->reader.header.type;
+    if (type == j->written.type) {
+        memcpy(to, j->elements, piece.count * j->reader.element_bytes);
+        return IL_OK;
+    }
+    const size_t cast = il_cast(to, j->written.type, j->elements, type, piece.count);
+    return cast == piece.count
+               ? IL_OK
+               : IL_FAIL(IL_ERR_ARGUMENT, "element %zu of %s is NaN or out of range for --dtype",
+                         piece.first + cast, j->wanted->in_path);
+}
+
 static il_status scan_piece(job *j, il_npy_piece piece) {
     const il_type type = j->reader.header.type;
-    const il_type out_type = j->options.out_type;
+    const il_type out_type = j->written.type;
     if (il_type_widens_to(type, out_type))
         return il_scan(j->scanner, j->results, j->elements, piece.count, type, &j->options);
-    const size_t cast = il_cast(j->results, out_type, j->elements, type, piece.count);
-    if (cast < piece.count)
-        return IL_FAIL(IL_ERR_ARGUMENT, "element %zu of %s is NaN or out of range for --dtype",
-                       piece.first + cast, j->wanted->in_path);
+    IL_TRY(convert_piece(j, j->results, piece));
     return il_scan(j->scanner, j->results, j->results, piece.count, out_type, &j->options);
+}
+
+static il_status scan_whole(job *j, il_npy_writer *writer) {
+    const il_npy_header *array = &j->written;
+    void *elements = j->whole;
+    if (!elements)
+        IL_TRY(il_npy_map(writer, &elements));
+    j->options.carry = NULL;
+    if (j->wanted->has_axis)
+        IL_TRY(il_scan_axis(
+            j->scanner, elements, elements,
+            IL_SHAPE(.axes = array->axes, .lengths = array->shape, .axis = j->wanted->axis),
+            array->type, &j->options));
+    else
+        IL_TRY(il_scan_segments(j->scanner, elements, elements, array->count, &j->segments,
+                                array->type, &j->options));
+    return j->whole ? il_npy_write(writer, elements, 0, array->count) : IL_OK;
 }
 
 static il_status scan_pieces(job *j, il_npy_writer *writer, il_meter *meter) {
     const size_t pieces = j->reader.pieces;
-    for (size_t done = 0; done < pieces; done++) {
+    for (size_t done = 0, elements = 0; done < pieces; done++) {
         il_npy_piece piece;
         IL_TRY(il_npy_read_piece(&j->reader, j->wanted->reverse ? pieces - 1 - done : done,
                                  j->elements, &piece));
-        IL_TRY(scan_piece(j, piece));
-        IL_TRY(il_npy_write(writer, j->results, piece.first, piece.count));
-        il_meter_update(meter, j->carry.count * j->reader.element_bytes);
+        if (j->whole) {
+            IL_TRY(convert_piece(j, j->whole + piece.first * writer->element_bytes, piece));
+        } else {
+            IL_TRY(j->as_whole ? convert_piece(j, j->results, piece) : scan_piece(j, piece));
+            IL_TRY(il_npy_write(writer, j->results, piece.first, piece.count));
+        }
+        elements += piece.count;
+        il_meter_update(meter, elements * j->reader.element_bytes);
     }
-    return IL_OK;
+    return j->as_whole ? scan_whole(j, writer) : IL_OK;
 }
 
 static il_status run(job *j) {
@@ -131,8 +220,7 @@ static il_status run(job *j) {
     examine_output(j);
     IL_TRY(prepare(j));
     il_npy_writer writer;
-    IL_TRY(il_npy_begin(&writer, j->wanted->out_path, j->options.out_type, j->reader.header.count,
-                        j->replaces_input));
+    IL_TRY(il_npy_begin(&writer, j->wanted->out_path, &j->written, j->replaces_input));
     il_meter meter = il_meter_begin(input_bytes(j));
     const il_status status = il_npy_end(&writer, scan_pieces(j, &writer, &meter));
     il_meter_end(&meter);
@@ -140,11 +228,13 @@ static il_status run(job *j) {
 }
 
 il_status il_scan_file(const il_file_scan *wanted) {
-    job j = {.wanted = wanted};
+    job j = {.wanted = wanted, .as_whole = wanted->has_axis || wanted->offsets_path};
     il_error outcome = {0};
     il_error_keep(&outcome, run(&j));
     il_scanner_destroy(j.scanner);
     il_device_close(j.device);
+    free((void *)j.segments.offsets);
+    il_pages_free(j.whole);
     il_pages_free(j.results);
     il_pages_free(j.elements);
     il_npy_close(&j.reader);

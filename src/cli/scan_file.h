@@ -11,11 +11,14 @@ enum { IL_LEAST_MEMORY_BYTES = 64 << 10 };
 typedef struct il_file_scan {
     const char *in_path;
     const char *out_path;
+    const char *offsets_path;
     const char *device;
     size_t threads;
     size_t memory_bytes;
+    ptrdiff_t axis;
     il_type out_type; /* default: as numpy.cumsum has it */
     il_op op;
+    bool has_axis;
     bool exclusive;
     bool reverse;
 } il_file_scan;

@@ -94,7 +94,7 @@ static il_status open_draft(il_output *output, const char *path) {
     snprintf(output->draft_path, sizeof output->draft_path, "%.*sinterlace-%d-%u-%llx.part",
              directory_length(output->path), output->path, (int)getpid(),
              atomic_fetch_add(&drafts, 1), (unsigned long long)(il_now() * 1e6));
-    output->file = fopen(output->draft_path, "wxe");
+    output->file = fopen(output->draft_path, "w+xe");
     if (!output->file)
         return IL_FAIL(IL_ERR_SYSTEM, "cannot write %s: %s, when making a file in its directory",
                        path, il_errno_text(errno).text);

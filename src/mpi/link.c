@@ -122,7 +122,7 @@ static int collect(il_requests *requests, int first, int end, const int **indice
     return code;
 }
 
-static void explain(int code, char *text, size_t capacity) {
+void il_explain_mpi_code(int code, char *text, size_t capacity) {
     char whole[MPI_MAX_ERROR_STRING] = "MPI is finalized";
     if (!is_finalized())
         MPI_Error_string(code, whole, &(int){0});
@@ -138,11 +138,11 @@ static void close_link(il_link *link) {
     free(l);
 }
 
-static const char *why_unusable(MPI_Comm communicator) {
+const char *il_why_unusable(MPI_Comm communicator) {
     int flag;
     MPI_Initialized(&flag);
     if (!flag || is_finalized())
-        return "MPI is not running; create halos between MPI_Init and MPI_Finalize";
+        return "MPI is not running; make this call between MPI_Init and MPI_Finalize";
     if (communicator == MPI_COMM_NULL)
         return "the communicator is MPI_COMM_NULL";
     MPI_Comm_test_inter(communicator, &flag);
@@ -165,9 +165,9 @@ static void describe(MPI_Comm communicator, il_link *link) {
 }
 
 il_link *il_link_open(MPI_Comm communicator, const char **refusal) {
-    static const il_link_calls calls = {begin,   has_ended, prepare, post,
-                                        collect, discard,   explain, close_link};
-    *refusal = why_unusable(communicator);
+    static const il_link_calls calls = {begin,   has_ended,           prepare,   post, collect,
+                                        discard, il_explain_mpi_code, close_link};
+    *refusal = il_why_unusable(communicator);
     mpi_link *l = *refusal ? NULL : malloc(sizeof *l);
     if (!l)
         return NULL;

@@ -5,7 +5,8 @@
  *     whereabouts.c  looking up its memory                     forms/ axes, segments and selection
  *     placement.c    choosing between the CPU and the device
  *     offload.c      host data, totals and carries for a device
- *     stretch.c      what ranks exchange
+ *     region.c       checking the caller's memory
+ *     ranks.c        a scan across ranks, which exchange the digests of digest.c
  *
  * Functions here are called with the device entered. */
 #ifndef IL_SCAN_SCANNER_H

@@ -374,3 +374,83 @@ def test_a_terminal_shows_progress_and_is_left_clean():
     os.close(terminal)
     assert b"% of 390.6 KiB" in shown
     assert shown.endswith(b"\r\x1b[K!")
+
+
+# The second is too little for the array, which is then scanned in the output file.
+ANY_MEMORY = pytest.mark.parametrize("memory", ["512M", "64K"])
+
+
+@ANY_MEMORY
+@pytest.mark.parametrize("axis", [0, 1, 2, -1, -3])
+@pytest.mark.parametrize(("dtype", "order"), [(">f4", "C"), ("f2", "F"), ("i1", "F"), ("?", "C")])
+def test_each_line_along_an_axis_is_a_scan_of_its_own(scan, memory, axis, dtype, order):
+    values = np.asarray(draw(dtype, (70, 1, 501)), order=order)
+    found = scan(values, "--axis", str(axis), "--memory", memory)
+    assert_same(found, np.apply_along_axis(cumsum, axis, values))
+
+
+def test_an_axis_takes_the_other_options(scan, device):
+    values = np.arange(9, dtype="f8").reshape(3, 3)
+    found = scan(values, "--axis=1", "--reverse", "--dtype=int16", "--device", device)
+    assert_same(found, np.array([[3, 3, 2], [12, 9, 5], [21, 15, 8]], "i2"))
+    found = scan(values, "--axis=0", "--exclusive", "--op=prod")
+    assert_same(found, np.array([[1.0, 1, 1], [0, 1, 2], [0, 4, 10]]))
+
+
+@pytest.mark.parametrize("shape", [(), (0,), (3, 0, 2), (1,) * 30 + (2, 3)])
+def test_an_axis_of_an_odd_shape(scan, shape):
+    values = np.ones(shape, "i4")
+    assert_same(scan(values, "--axis", "-1"), np.cumsum(values, -1))
+
+
+@ANY_MEMORY
+@pytest.mark.parametrize("dtype", ["i8", ">i4", "u2"])
+def test_offsets_start_the_scan_again(scan, memory, dtype):
+    values = np.asfortranarray(draw("i2", (200, 300)))
+    offsets = np.array([0, 0, 1, 9000, 9000, 9003, 60000, 60000], dtype)
+    np.save("offsets.npy", offsets)
+    segments = np.split(values.ravel(), offsets[1:-1])
+    arguments = ["--offsets", "offsets.npy", "--memory", memory]
+    assert_same(scan(values, *arguments), np.concatenate([np.cumsum(s) for s in segments]))
+    backward = np.concatenate([np.cumsum(s[::-1])[::-1] - s for s in segments])
+    assert_same(scan(values, *arguments, "--reverse", "--exclusive"), backward)
+
+
+@pytest.mark.parametrize(
+    ("offsets", "arguments", "status", "message"),
+    [
+        ([0, 7, 5, 20000], [], 1, "offset 2 of offsets.npy is 5"),
+        ([0, -1, 20000], [], 1, "offset 1 of offsets.npy is -1"),
+        ([0, 20001], [], 1, "number of elements, which is 20000"),
+        ([0.0, 20000.0], [], 1, "flat array of integers"),
+        ([[0, 20000]], [], 1, "flat array of integers"),
+        (range(20001), ["--memory=64K"], 1, "half of --memory"),
+        ([0, 20000], ["--axis=0"], 2, "not both"),
+        (None, ["--axis=2"], 1, "go from 0 to 1"),
+        (None, ["--axis=-3"], 1, "--axis is -3"),
+        (None, ["--axis=last"], 2, "the number of an axis"),
+        (None, ["--offsets=absent.npy"], 1, "cannot read absent.npy"),
+    ],
+)
+def test_a_wrong_axis_or_offset_loses_nothing(run, offsets, arguments, status, message):
+    values = draw("f4", (100, 200))
+    np.save("in.npy", values)
+    if offsets is not None:
+        np.save("offsets.npy", np.array(offsets))
+        arguments = [*arguments, "--offsets=offsets.npy"]
+    result = run("interlace", "scan", "in.npy", "in.npy", *arguments)
+    assert result.returncode == status
+    assert message in result.stderr
+    assert_same(np.load("in.npy"), values)
+    assert not list(Path().glob("*.part"))
+
+
+def test_an_axis_goes_to_a_pipe_if_it_fits_in_memory():
+    values = draw("i4", (100, 200))
+    np.save("in.npy", values)
+    command = [BIN / "interlace", "scan", "in.npy", "-", "--axis=0", "--reverse"]
+    written = subprocess.run(command, capture_output=True, check=True).stdout
+    assert_same(np.load(io.BytesIO(written)), np.cumsum(values[::-1], 0)[::-1])
+    refused = subprocess.run([*command, "--memory=64K"], capture_output=True, check=False)
+    assert (refused.returncode, refused.stdout) == (1, b"")
+    assert b"do not fit in --memory" in refused.stderr

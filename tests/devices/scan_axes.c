@@ -124,9 +124,9 @@ static void check_problem(random_source *r, problem *p) {
                             .factor_strides = p->factors.contents ? p->factors.strides : NULL};
     if (p->factors.contents) {
         placed factors = place_picked(&picker, p->factors.contents, p->factors.span, p->in.type);
-        assert_ok(il_linear_recurrence_axis(shared_scanner, origin_of(&out, &p->out),
-                                            origin_of(&in, &p->in), origin_of(&factors, &p->factors),
-                                            &shape, p->in.type, &p->options));
+        assert_ok(il_linear_recurrence_axis(
+            shared_scanner, origin_of(&out, &p->out), origin_of(&in, &p->in),
+            origin_of(&factors, &p->factors), &shape, p->in.type, &p->options));
         assert_ok(il_scan_wait(shared_scanner, NULL));
         assert_placed_holds(&factors, p->factors.contents, p->in.type, "factors", p->seed);
     } else {

@@ -30,7 +30,8 @@ TEST(a_bad_axis_or_shape_is_refused) {
 }
 
 TEST(an_output_must_not_overlap_itself_or_another_array) {
-    const ptrdiff_t *const strides[] = {STRIDES(0, 1), STRIDES(3, 1), STRIDES(1, -3), STRIDES(4, 0)};
+    const ptrdiff_t *const strides[] = {STRIDES(0, 1), STRIDES(3, 1), STRIDES(1, -3),
+                                        STRIDES(4, 0)};
     for (size_t i = 0; i < COUNT_OF(strides); i++)
         assert_refused(scan_shape(IL_SHAPE(.axes = 2, LENGTHS(4, 4), .out_strides = strides[i])),
                        "overlap or interleave with itself");

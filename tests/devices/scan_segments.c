@@ -77,8 +77,8 @@ typedef struct described {
 
 /* Flags and keys may differ from 0, and from each other, in a single bit at either end. */
 static described describe(problem *p, memory_picker *picker, description kind) {
-    const il_type type = (il_type)(kind == BY_OFFSETS ? IL_I32 + draw(&p->r, 4)
-                                                      : IL_BOOL + draw(&p->r, IL_U64));
+    const il_type type =
+        (il_type)(kind == BY_OFFSETS ? IL_I32 + draw(&p->r, 4) : IL_BOOL + draw(&p->r, IL_U64));
     const size_t count = kind == BY_OFFSETS ? p->segments + 1 : p->count + p->spare;
     described d = {{.size = sizeof d.segments, .type = type},
                    random_bytes(p->seed, count * il_type_bytes(type)),
@@ -86,7 +86,8 @@ static described describe(problem *p, memory_picker *picker, description kind) {
     uint64_t key = draw(&p->r, 2);
     for (size_t i = 0; i < (kind == BY_OFFSETS ? count : p->count); i++) {
         const bool marked = kind != BY_OFFSETS && p->heads[i] && (i > 0 || draw(&p->r, 2));
-        const uint64_t flag = marked ? (uint64_t)1 << draw(&p->r, 2) * (8 * il_type_bytes(type) - 1) : 0;
+        const uint64_t flag =
+            marked ? (uint64_t)1 << draw(&p->r, 2) * (8 * il_type_bytes(type) - 1) : 0;
         key ^= flag;
         const uint64_t word = kind == BY_KEYS ? key : flag;
         write_number(d.contents, i, type,

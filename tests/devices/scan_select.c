@@ -170,7 +170,8 @@ static void check_scan_with_length(problem *p) {
     placed total = place_picked(&p->picker, NULL, 1, options.out_type);
     placed reduced = place_picked(&p->picker, NULL, 1, options.out_type);
     outlet out = open_outlet(p, options.out_type, 0);
-    reference_scan(&(reference){0}, out.expected, &expected_total, values, p->count, type, &options);
+    reference_scan(&(reference){0}, out.expected, &expected_total, values, p->count, type,
+                   &options);
     options.length = (const size_t *)p->length.array;
     assert_ok(il_reduce(shared_scanner, reduced.array, in.array, p->most, type, &options));
     options.total = draw(&p->r, 4) ? total.array : NULL;

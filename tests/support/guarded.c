@@ -57,5 +57,6 @@ placed place_picked(memory_picker *picker, const void *contents, size_t count, i
     if (picker->sides == MIXED)
         memory = (trial_memory)draw(picker->source, TRIAL_MEMORY_COUNT);
     const size_t bytes = il_type_bytes(type);
-    return place_guarded(memory, contents, count * bytes, draw(picker->source, 4) * bytes);
+    return place_guarded(memory, contents, count * bytes,
+                         draw(picker->source, 2) * draw(picker->source, 4) * bytes);
 }

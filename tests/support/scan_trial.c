@@ -15,9 +15,9 @@ int destroy_shared_scanner(void **state) {
 }
 
 il_scan_options draw_scan_options(random_source *r, il_type *type, uint64_t *initial) {
-    static const il_type wider[] = {[IL_BOOL] = IL_I32, [IL_I8] = IL_I64,  [IL_U8] = IL_I16,
-                                    [IL_I16] = IL_I32,  [IL_U16] = IL_U64, [IL_I32] = IL_I64,
-                                    [IL_U32] = IL_I64,  [IL_I64] = IL_I64, [IL_U64] = IL_U64,
+    static const il_type wider[] = {[IL_BOOL] = IL_I32, [IL_I8] = IL_I64,   [IL_U8] = IL_I16,
+                                    [IL_I16] = IL_I32,  [IL_U16] = IL_U64,  [IL_I32] = IL_I64,
+                                    [IL_U32] = IL_I64,  [IL_I64] = IL_I64,  [IL_U64] = IL_U64,
                                     [IL_F16] = IL_F32,  [IL_BF16] = IL_F64, [IL_F32] = IL_F64,
                                     [IL_F64] = IL_F64};
     *type = draw(r, 4) == 0 ? IL_F32 : (il_type)(IL_BOOL + draw(r, IL_F64));
@@ -28,15 +28,16 @@ il_scan_options draw_scan_options(random_source *r, il_type *type, uint64_t *ini
     options.accumulator = options.out_type == IL_F32 && draw(r, 8) == 0 ? IL_F64 : IL_DEFAULT_TYPE;
     options.exclusive = (int)draw(r, 2);
     options.reverse = (int)draw(r, 2);
-    write_number(initial, 0, options.out_type,
-                 (number){.word = options.out_type == IL_BOOL ? draw(r, 2) : draw(r, 100),
-                          .real = 0.75});
+    write_number(
+        initial, 0, options.out_type,
+        (number){.word = options.out_type == IL_BOOL ? draw(r, 2) : draw(r, 100), .real = 0.75});
     options.initial = draw(r, 3) == 0 ? initial : NULL;
     return options;
 }
 
 size_t draw_count(random_source *r, unsigned most_bits) {
-    const size_t power = (size_t)1 << (draw(r, 2) ? draw(r, most_bits + 1) : most_bits - draw(r, 4));
+    const size_t power = (size_t)1
+                         << (draw(r, 2) ? draw(r, most_bits + 1) : most_bits - draw(r, 4));
     return draw(r, 2) ? draw(r, power + 1) : power + draw(r, 3) - 1;
 }
 

@@ -230,12 +230,20 @@ il_status il_npy_parse_header(const char *start, size_t file_bytes, il_npy_heade
     return check_length(header, file_bytes);
 }
 
-void il_npy_format_header(char text[IL_NPY_WRITTEN_HEADER_BYTES], il_type type, size_t count) {
-    enum { TEXT_BYTES = IL_NPY_WRITTEN_HEADER_BYTES - LENGTH_OFFSET - 2 };
-    const size_t used = (size_t)snprintf(
-        text, IL_NPY_WRITTEN_HEADER_BYTES,
-        "%s%c%c%c%c{'descr': '%c%s', 'fortran_order': False, 'shape': (%zu,), }", MAGIC, 1, 0,
-        TEXT_BYTES, 0, il_type_bytes(type) == 1 ? '|' : OWN_ORDER, numpy_types[type].code, count);
-    memset(text + used, ' ', IL_NPY_WRITTEN_HEADER_BYTES - used);
-    text[IL_NPY_WRITTEN_HEADER_BYTES - 1] = '\n';
+size_t il_npy_format_header(char text[IL_NPY_MOST_WRITTEN_HEADER_BYTES],
+                            const il_npy_header *header) {
+    enum { ROOM = IL_NPY_MOST_WRITTEN_HEADER_BYTES, START = LENGTH_OFFSET + 2, ALIGNMENT = 64 };
+    size_t used = (size_t)snprintf(
+        text, ROOM, "%s%c%c??{'descr': '%c%s', 'fortran_order': False, 'shape': (", MAGIC, 1, 0,
+        il_type_bytes(header->type) == 1 ? '|' : OWN_ORDER, numpy_types[header->type].code);
+    for (size_t i = 0; i < header->axes; i++)
+        used +=
+            (size_t)snprintf(text + used, ROOM - used, i > 0 ? ", %zu" : "%zu", header->shape[i]);
+    used += (size_t)snprintf(text + used, ROOM - used, "%s), }", header->axes == 1 ? "," : "");
+    const size_t bytes = il_round_up(used + 1, ALIGNMENT);
+    memset(text + used, ' ', bytes - used);
+    text[bytes - 1] = '\n';
+    text[LENGTH_OFFSET] = (char)((bytes - START) % 256);
+    text[LENGTH_OFFSET + 1] = (char)((bytes - START) / 256);
+    return bytes;
 }

@@ -9,7 +9,7 @@
 enum {
     IL_NPY_MOST_AXES = 64,
     IL_NPY_MOST_HEADER_BYTES = 1 << 17, /* only records, which cannot be scanned, need more */
-    IL_NPY_WRITTEN_HEADER_BYTES = 128
+    IL_NPY_MOST_WRITTEN_HEADER_BYTES = 2048
 };
 
 typedef struct il_npy_header {
@@ -26,8 +26,10 @@ typedef struct il_npy_header {
  * enough for its elements. */
 il_status il_npy_parse_header(const char *start, size_t file_bytes, il_npy_header *header);
 
-/* Of a flat array in this machine's byte order. */
-void il_npy_format_header(char text[IL_NPY_WRITTEN_HEADER_BYTES], il_type type, size_t count);
+/* Of an array of the header's type and shape, in C order and this machine's byte order. Returns its
+ * length. */
+size_t il_npy_format_header(char text[IL_NPY_MOST_WRITTEN_HEADER_BYTES],
+                            const il_npy_header *header);
 
 /* NumPy's codes and names, such as "f4" and "float32". IL_DEFAULT_TYPE for any other. */
 il_type il_npy_type_named(const char *name);

@@ -62,6 +62,8 @@ il_status il_npy_open(il_npy_reader *reader, const char *path) {
     if (il_npy_parse_header(start, file_bytes, &reader->header) != IL_OK)
         return cannot_read(reader, il_last_error());
     reader->element_bytes = il_type_bytes(reader->header.type);
+    reader->axes = reader->header.axes;
+    memcpy(reader->shape, reader->header.shape, sizeof reader->shape);
     simplify_shape(&reader->header);
     return IL_OK;
 }

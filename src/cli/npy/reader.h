@@ -13,6 +13,8 @@ typedef struct il_npy_reader {
     struct stat identity;
     il_npy_header header; /* without axes of length 1, and flat unless in Fortran order */
     size_t element_bytes;
+    size_t axes; /* as the file has them */
+    size_t shape[IL_NPY_MOST_AXES];
 
     size_t axis;
     size_t inner_count; /* of elements for each index on `axis` */

@@ -4,9 +4,9 @@
 #include <fcntl.h>
 #include <signal.h>
 #include <stdatomic.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
-#include "cli/npy/header.h"
 #include "core/numbers.h"
 #include "core/text.h"
 
@@ -54,39 +54,55 @@ static il_status write_bytes(il_npy_writer *writer, const void *bytes, size_t co
                : il_output_failure(&writer->output, errno);
 }
 
-static il_status start_file(il_npy_writer *writer, il_type type, size_t count) {
+static il_status start_file(il_npy_writer *writer, const il_npy_header *header) {
     const int file = fileno(writer->output.file);
-    const size_t bytes = IL_NPY_WRITTEN_HEADER_BYTES + count * writer->element_bytes;
+    char text[IL_NPY_MOST_WRITTEN_HEADER_BYTES];
+    writer->header_bytes = il_npy_format_header(text, header);
+    const size_t bytes = writer->header_bytes + header->count * writer->element_bytes;
+    writer->file_bytes = bytes;
     if (writer->output.draft_path[0] && fallocate(file, 0, 0, (off_t)bytes) != 0 &&
         (errno == ENOSPC || errno == EDQUOT || errno == EFBIG)) {
         const il_status status = il_output_failure(&writer->output, errno);
         return IL_FAIL(status, "%s; it needs %s", il_last_error(), il_bytes_text(bytes).text);
     }
-    char header[IL_NPY_WRITTEN_HEADER_BYTES];
-    il_npy_format_header(header, type, count);
-    return write_bytes(writer, header, sizeof header);
+    return write_bytes(writer, text, writer->header_bytes);
 }
 
-il_status il_npy_begin(il_npy_writer *writer, const char *path, il_type type, size_t count,
+il_status il_npy_begin(il_npy_writer *writer, const char *path, const il_npy_header *header,
                        bool replaces_input) {
     writer->replaces_input = replaces_input;
-    writer->element_bytes = il_type_bytes(type);
+    writer->element_bytes = il_type_bytes(header->type);
     writer->next = 0;
+    writer->mapping = NULL;
     IL_TRY(open_guarded(&writer->output, path));
-    const il_status status = start_file(writer, type, count);
+    const il_status status = start_file(writer, header);
     return status == IL_OK ? IL_OK : il_npy_end(writer, status);
 }
 
 il_status il_npy_write(il_npy_writer *writer, const void *elements, size_t first, size_t count) {
-    const size_t offset = IL_NPY_WRITTEN_HEADER_BYTES + first * writer->element_bytes;
+    const size_t offset = writer->header_bytes + first * writer->element_bytes;
     if (first != writer->next && fseeko(writer->output.file, (off_t)offset, SEEK_SET) != 0)
         return il_output_failure(&writer->output, errno);
     writer->next = first + count;
     return write_bytes(writer, elements, count * writer->element_bytes);
 }
 
+il_status il_npy_map(il_npy_writer *writer, void **elements) {
+    FILE *file = writer->output.file;
+    void *mapping = fflush(file) != 0 ? MAP_FAILED
+                                      : mmap(NULL, writer->file_bytes, PROT_READ | PROT_WRITE,
+                                             MAP_SHARED, fileno(file), 0);
+    if (mapping == MAP_FAILED)
+        return il_output_failure(&writer->output, errno);
+    writer->mapping = mapping;
+    *elements = writer->mapping + writer->header_bytes;
+    return IL_OK;
+}
+
 il_status il_npy_end(il_npy_writer *writer, il_status status) {
     FILE *file = writer->output.file;
+    if (writer->mapping)
+        munmap(writer->mapping, writer->file_bytes);
     /* After a power cut there must be either the input or the output. */
     if (status == IL_OK && writer->replaces_input &&
         (fflush(file) != 0 || fsync(fileno(file)) != 0))

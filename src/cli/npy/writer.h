@@ -1,25 +1,31 @@
-/* Writes a flat .npy file in pieces. It appears whole or not at all, also if a signal ends the
+/* Writes a .npy file in pieces. It appears whole or not at all, also if a signal ends the
  * program. One may be open at a time. */
 #ifndef IL_CLI_NPY_WRITER_H
 #define IL_CLI_NPY_WRITER_H
 
-#include <interlace/scan.h>
-
+#include "cli/npy/header.h"
 #include "core/file.h"
 
 typedef struct il_npy_writer {
     il_output output;
     size_t element_bytes;
+    size_t header_bytes;
+    size_t file_bytes;
+    char *mapping;
     size_t next; /* the element at which the file's position is */
     bool replaces_input;
 } il_npy_writer;
 
 /* Claims the space at once, where the file system can. */
-il_status il_npy_begin(il_npy_writer *writer, const char *path, il_type type, size_t count,
+il_status il_npy_begin(il_npy_writer *writer, const char *path, const il_npy_header *header,
                        bool replaces_input);
 
 /* A direct output takes its pieces only in order. */
 il_status il_npy_write(il_npy_writer *writer, const void *elements, size_t first, size_t count);
+
+/* Gives the elements of an output that is not direct, to be changed in place until il_npy_end. All
+ * must have been written, so that the disk has room for them. */
+il_status il_npy_map(il_npy_writer *writer, void **elements);
 
 /* Keeps the file if `status` is IL_OK, and otherwise removes it and returns that. */
 il_status il_npy_end(il_npy_writer *writer, il_status status);

@@ -33,9 +33,10 @@ template <class To, class From> IL_DEVICE_INLINE To bits_as(const From &from) {
 
 /* The unsigned integer of a type's size. */
 template <class T>
-using word_like = std::conditional_t<
-    sizeof(T) <= 2, std::conditional_t<sizeof(T) == 1, unsigned char, unsigned short>,
-    std::conditional_t<sizeof(T) == 4, unsigned, unsigned long long>>;
+using word_like =
+    std::conditional_t<sizeof(T) <= 2,
+                       std::conditional_t<sizeof(T) == 1, unsigned char, unsigned short>,
+                       std::conditional_t<sizeof(T) == 4, unsigned, unsigned long long>>;
 
 namespace ops {
 

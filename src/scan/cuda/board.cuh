@@ -50,7 +50,8 @@ IL_DEVICE_INLINE unsigned highest_bit(uint64_t bits) {
 }
 
 /* ---- Published words ----
- * From its low end, a word has 32 bits of a total, the tag, and whether the total is from a head. */
+ * From its low end, a word has 32 bits of a total, the tag, and whether the total is from a head.
+ */
 
 IL_DEVICE_INLINE uint64_t tagged(uint32_t bits, uint32_t tag, bool has_head = false) {
     return uint64_t{tag | (has_head ? 1U << 31 : 0)} << 32 | bits;
@@ -79,9 +80,9 @@ IL_DEVICE_INLINE bool gives_up(const il_launch &launch, bool overwritten, uint64
 IL_DEVICE_INLINE bool is_last_to_finish(const il_launch &launch) {
     __threadfence();
     __syncthreads();
-    const bool is_last = __syncthreads_or(
-        threadIdx.x == 0 &&
-        atomicInc(&launch.scratch->finished_blocks, gridDim.x - 1) == gridDim.x - 1);
+    const bool is_last =
+        __syncthreads_or(threadIdx.x == 0 && atomicInc(&launch.scratch->finished_blocks,
+                                                       gridDim.x - 1) == gridDim.x - 1);
     if (is_last)
         __threadfence();
     return is_last;

@@ -45,12 +45,12 @@ static il_status clear_scratch(il_launcher *launcher) {
     return IL_OK;
 }
 
-il_status il_launcher_reserve(il_launcher *launcher, const il_request *request, size_t tiles, size_t words) {
+il_status il_launcher_reserve(il_launcher *launcher, const il_request *request, size_t tiles,
+                              size_t words) {
     if (tiles >> IL_TICKET_BITS > 0)
-        return IL_FAIL(
-            IL_ERR_ARGUMENT,
-            "%zu elements are more than one launch can scan; pass them in pieces",
-            request->count);
+        return IL_FAIL(IL_ERR_ARGUMENT,
+                       "%zu elements are more than one launch can scan; pass them in pieces",
+                       request->count);
     if (words <= launcher->words && !launcher->needs_clearing)
         return IL_OK;
     /* By default CUDA forbids allocating and waiting while any stream is being captured. */
@@ -129,7 +129,8 @@ il_status il_launcher_check(il_launcher *launcher) {
                        "since; destroy it",
                        name, il_seconds_text(launcher->timeout_seconds).text);
     const il_status status = take_refusal(launcher->faults);
-    return status == IL_OK ? IL_OK : IL_FAIL(status, "a queued scan did nothing: %s", il_last_error());
+    return status == IL_OK ? IL_OK
+                           : IL_FAIL(status, "a queued scan did nothing: %s", il_last_error());
 }
 
 il_status il_launcher_refuse_capture(const il_launcher *launcher, void *stream) {

@@ -34,8 +34,8 @@ static il_status describe(il_form *form, const il_segments *segments) {
     IL_TRY(il_check_reserved(given.reserved));
     const int arrays = (given.flags != NULL) + (given.keys != NULL) + (given.offsets != NULL);
     if (arrays > 1 || (arrays == 0 && form->request.count > 0))
-        return IL_FAIL(IL_ERR_ARGUMENT, "segments need one of `flags`, `keys` and `offsets`, not %d",
-                       arrays);
+        return IL_FAIL(IL_ERR_ARGUMENT,
+                       "segments need one of `flags`, `keys` and `offsets`, not %d", arrays);
     if ((given.found || given.found_keys) && (form->purpose != IL_TO_REDUCE || given.offsets))
         return IL_FAIL(IL_ERR_ARGUMENT,
                        "`found` and `found_keys` are only for a reduction by flags or keys");

@@ -40,4 +40,4 @@ const il_host_kernels KERNELS = {.algebras = {IL_ALGEBRAS(LIST_KERNELS)},
                                  .store = {STORES(LIST_STORE)},
                                  .stream = stream,
                                  .fence = fence,
- .forms = &form_kernels};
+                                 .forms = &form_kernels};

@@ -39,8 +39,8 @@ template <class Definition> struct with_heads : Definition {
     /* Takes a prefix through a block. */
     IL_DEVICE_INLINE auto applying() const {
         return [*this](block prefix, block next) {
-            return block{this->combine(pick(next.has_head, this->identity(), prefix.value), next.value),
-                         0};
+            return block{
+                this->combine(pick(next.has_head, this->identity(), prefix.value), next.value), 0};
         };
     }
 };

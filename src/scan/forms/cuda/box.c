@@ -2,6 +2,9 @@
 
 #include "core/numbers.h"
 
+/* The rest of a box may go to making its runs in memory long; see shape/axis in interlace-bench. */
+enum { LEAST_AXIS_BITS = 7 };
+
 typedef struct planner {
     const il_axes *axes;
     size_t positions; /* along the axis */
@@ -55,10 +58,10 @@ static unsigned fitting_axis_bits(const planner *p) {
 }
 
 static void share_out_bits(planner *p, size_t operands, unsigned tile_bits) {
-    const bool is_vast = p->needed[0] > IL_LEAST_CHAINED_BITS + IL_MOST_CHAIN_BITS;
-    raise_to(p, 0, IL_LEAST_CHAINED_BITS + is_vast);
-    /* Up to a line of the cache, and for the arrays in turn. */
-    for (unsigned run = 1; run <= tile_bits - IL_LEAST_CHAINED_BITS; run++) {
+    raise_to(p, 0, LEAST_AXIS_BITS);
+    while ((p->needed[0] - p->bits[0]) << p->left > IL_MOST_CHAINED_TOTALS(tile_bits))
+        raise_to(p, 0, p->bits[0] + 1);
+    for (unsigned run = 1; run <= tile_bits - LEAST_AXIS_BITS; run++) {
         for (size_t k = 0; k < operands; k++)
             lengthen_run(p, k, run);
     }
@@ -79,15 +82,26 @@ static void lay_walk(il_box *box, const planner *p, il_operand operand, bool rev
             lowest += p->bits[earlier];
         for (unsigned bit = 0; bit < p->bits[d]; bit++) {
             const ptrdiff_t steps = bit < p->needed[d] ? (ptrdiff_t)1 << bit : 0;
-            *next++ = (il_box_bit){
-                .stride = steps * (d == 0 && reverse ? -stride : stride),
-                .coordinates = 1U << (box->cuts[d].field + bit),
-                .place = il_padded(1U << (lowest + bit), tile_bits) * (uint32_t)item_bytes};
+            *next++ = (il_box_bit){.stride = steps * (d == 0 && reverse ? -stride : stride),
+                                   .coordinates = 1U << (box->cuts[d].field + bit),
+                                   .place = il_padded(1U << (lowest + bit), tile_bits) *
+                                            (uint32_t)item_bytes};
         }
     }
 }
 
+static bool has_packs(const il_box_bit *walk, unsigned tile_bits, size_t element_bytes) {
+    enum { PACK_BYTES = 16 };
+    bool all = true;
+    for (unsigned bit = 0; bit < tile_bits; bit++)
+        all &= element_bytes << bit < PACK_BYTES
+                   ? walk[bit].stride == (ptrdiff_t)element_bytes << bit
+                   : walk[bit].stride % PACK_BYTES == 0;
+    return all;
+}
+
 size_t il_box_plan(il_box *box, const il_form *form, unsigned tile_bits, size_t item_bytes) {
+    const il_request *r = &form->request;
     const il_axes *axes = &form->axes;
     const size_t operands = form->factors ? IL_OPERAND_COUNT : IL_FACTORS;
     planner p = {.axes = axes,
@@ -112,8 +126,11 @@ size_t il_box_plan(il_box *box, const il_form *form, unsigned tile_bits, size_t 
             field += p.bits[i] + 1;
         }
     }
-    for (size_t k = 0; k < operands; k++)
-        lay_walk(box, &p, k, form->request.reverse, tile_bits, item_bytes);
+    for (size_t k = 0; k < operands; k++) {
+        lay_walk(box, &p, k, r->reverse, tile_bits, item_bytes);
+        box->has_packs[k] =
+            has_packs(box->walks[k], tile_bits, k == IL_OUTPUT ? r->out_bytes : r->in_bytes);
+    }
     for (unsigned item = 0; item < 1U << (tile_bits - IL_THREAD_BITS); item += 1U << p.bits[0])
         box->heads |= (uint64_t)1 << item;
     return tiles;

@@ -11,9 +11,9 @@
 
 enum { IL_THREAD_BITS = 7, IL_MOST_TILE_BITS = 13 };
 
-/* A line that goes on in the next tile has at least 2^8 elements in each, and at most 2^24 tiles.
- * That bounds the totals that a block must hold; a box with half the lines may have more tiles. */
-enum { IL_LEAST_CHAINED_BITS = 8, IL_MOST_CHAIN_BITS = 24 };
+/* A block holds a total for each of its lines and each bit of a tile's number along them. It has
+ * room for this many, which bounds its lines if they go on in other tiles. */
+#define IL_MOST_CHAINED_TOTALS(tile_bits) (3U << ((tile_bits) - 5))
 
 /* What one bit of a walk adds. */
 typedef struct il_box_bit {
@@ -31,9 +31,10 @@ typedef struct il_box_cut {
 typedef struct il_box {
     il_box_cut cuts[IL_MOST_DIMENSIONS];
     il_box_bit walks[IL_OPERAND_COUNT][IL_MOST_TILE_BITS];
-    uint32_t overflows; /* the bit above each field */
-    uint32_t groups;    /* of lines that share tiles */
-    uint64_t heads;     /* among the items of a thread whose first begins a line */
+    uint32_t overflows;               /* the bit above each field */
+    uint32_t groups;                  /* of lines that share tiles */
+    bool has_packs[IL_OPERAND_COUNT]; /* the walk begins with 16 bytes, and keeps their alignment */
+    uint64_t heads;                   /* among the items of a thread whose first begins a line */
 } il_box;
 
 /* Each thread has consecutive items. An unused one after each thread's and after each warp's keeps

@@ -15,7 +15,7 @@ template <class Algebra, unsigned TileBits> struct line_chain {
 
     /* The totals that the bits of a tile's number name, bit by bit and then line by line. */
     struct storage {
-        T totals[IL_MOST_CHAIN_BITS << (TileBits - IL_LEAST_CHAINED_BITS)];
+        T totals[IL_MOST_CHAINED_TOTALS(TileBits)];
         bool heads[IL_TICKET_BITS]; /* the same for every line */
     };
 
@@ -74,7 +74,7 @@ template <class Algebra, unsigned TileBits> struct line_chain {
   private:
     static constexpr unsigned words = sizeof(T) / sizeof(uint32_t);
     /* As many siblings as a thread has registers for. */
-    static constexpr unsigned fanout_bits = words <= 2 ? 5 - words : 2;
+    static constexpr unsigned fanout_bits = words <= 2 ? 3 : 2;
     static constexpr unsigned fanout = 1U << fanout_bits;
 
     struct word_array {
@@ -105,8 +105,8 @@ template <class Algebra, unsigned TileBits> struct line_chain {
     IL_DEVICE_INLINE void gather() const {
         const unsigned line = threadIdx.x % (1U << line_bits());
 #pragma unroll 1
-        for (unsigned level = threadIdx.x >> line_bits();
-             fanout_bits * level <= highest_bit(tile); level += IL_TILE_THREADS >> line_bits()) {
+        for (unsigned level = threadIdx.x >> line_bits(); fanout_bits * level <= highest_bit(tile);
+             level += IL_TILE_THREADS >> line_bits()) {
             block children[fanout] = {};
             await_left_siblings(children, level, line);
             keep_left_halves<fanout_bits>(children, 0, level, line);

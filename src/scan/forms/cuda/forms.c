@@ -1,16 +1,9 @@
 #include "scan/forms/cuda/forms.h"
 
-#include <stdlib.h>
-
 #include "core/numbers.h"
 #include "core/status.h"
 #include "scan/cuda/launcher.h"
 #include "scan/forms/cuda/launch.h"
-
-static unsigned knob(const char *name) { /* KNOB */
-    const char *text = getenv(name);
-    return text ? (unsigned)atoi(text) : 0;
-}
 
 static il_blend blend_of(const il_request *request) {
     const uint64_t sign = (uint64_t)1 << (il_accumulator_bytes(request) == 4 ? 31 : 63);
@@ -45,7 +38,7 @@ typedef struct plan {
 } plan;
 
 static void plan_selection(plan *p, const il_form *form) {
-    const unsigned tile_bits = il_selection_bits(form->request.in_bytes);
+    const unsigned tile_bits = IL_SELECTION_BITS(form->request.in_bytes);
     p->kernel = il_selection_kernel(form);
     p->blocks = (form->request.count >> tile_bits) + 1;
     p->words = il_tree_words(p->blocks);
@@ -83,10 +76,8 @@ static void plan_lines(plan *p, const il_form *form) {
 
 static il_status start(il_launcher *launcher, plan *p, void *stream) {
     p->launch.common = il_launcher_begin(launcher, &p->launch.form.request);
-    if (getenv("K_AHEAD")) /* KNOB */
-        p->launch.common.tiles_ahead = knob("K_AHEAD");
-    p->launch.knobs[0] = knob("K_REGS");
-    p->launch.knobs[1] = knob("K_PLAIN");
+    /* These kernels gain from a longer lead than the plain scan's; see shape/axis. */
+    p->launch.common.tiles_ahead += p->launch.common.tiles_ahead / 2;
     return il_launcher_start(launcher, p->kernel, p->blocks, &p->launch, stream);
 }
 
@@ -100,8 +91,8 @@ static il_status survey_offsets(il_launcher *launcher, const plan *main, void *s
 
 static il_status count_marks(il_launcher *launcher, const il_form *form, void *stream) {
     plan counting;
-    const il_form only_marks = il_form_to_count(
-        form, &launcher->scratches[launcher->scratch_count - 1]->all_marks);
+    const il_form only_marks =
+        il_form_to_count(form, &launcher->scratches[launcher->scratch_count - 1]->all_marks);
     plan_selection(&counting, &only_marks);
     return start(launcher, &counting, stream);
 }

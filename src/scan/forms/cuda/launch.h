@@ -3,7 +3,7 @@
  *     lines.cuh    scanning a tile of lines        walk.cuh     moving it in and out
  *     chain.cuh    what came before it             marks.cuh    flags and keys, and their ranks
  *     select.cu    selection                       offsets.cuh  the boundaries in a tile
- *     survey.cu    checking offsets, and finding each tile's */
+ *     survey.cu    checking offsets                totals.cuh   writing those of segments */
 #ifndef IL_SCAN_FORMS_CUDA_LAUNCH_H
 #define IL_SCAN_FORMS_CUDA_LAUNCH_H
 
@@ -31,7 +31,6 @@ typedef struct il_form_launch {
     unsigned tile_bits;
     unsigned tiles; /* a launch has more blocks if it has many empty segments to fill */
     bool ticketed;  /* its tiles wait for each other */
-    unsigned knobs[4];
 } il_form_launch;
 
 /* Each is below 2^32, so that it passes for a word of no launch. */
@@ -44,9 +43,7 @@ IL_ANYWHERE bool il_ranks_marks(const il_form *form) {
     return form->purpose != IL_TO_SCAN && !form->offsets.array;
 }
 
-IL_ANYWHERE unsigned il_selection_bits(size_t element_bytes) {
-    return IL_MOST_TILE_BITS - (element_bytes == sizeof(uint64_t));
-}
+#define IL_SELECTION_BITS(element_bytes) (IL_MOST_TILE_BITS - ((element_bytes) == sizeof(uint64_t)))
 
 #ifdef __cplusplus
 extern "C" {

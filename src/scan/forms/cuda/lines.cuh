@@ -25,6 +25,9 @@ template <class Definition> struct lines_scan {
      */
     static constexpr unsigned run_items = sizeof(item) <= 8 ? 8 : 4;
 
+    static constexpr unsigned own_runs = own_items / run_items;
+    using run_totals = typename Definition::total[own_runs];
+
     using marks_type = tile_marks<tile_bits>;
     using chain_type = line_chain<algebra_type, tile_bits>;
     using walk_type = box_walk<tile_bits>;
@@ -84,7 +87,8 @@ template <class Definition> struct lines_scan {
     IL_DEVICE_INLINE chain_type chain() const {
         return {launch, shared.chain, algebra(), shared.drawn, shared.corners[0].along};
     }
-    IL_DEVICE_INLINE walk_type walk(il_operand operand, const void *array, unsigned tile = 0) const {
+    IL_DEVICE_INLINE walk_type walk(il_operand operand, const void *array,
+                                    unsigned tile = 0) const {
         return {launch, operand, array, shared.corners[tile]};
     }
     IL_DEVICE_INLINE char *tile_bytes() const {
@@ -115,7 +119,8 @@ template <class Definition> struct lines_scan {
     /* Elements that need no conversion are on their way while the heads are found. */
     IL_DEVICE_INLINE void load() const {
         const il_request &r = launch.form.request;
-        const bool as_kept = recurs || (r.in && !is_scaled<item> && r.in_bytes == sizeof(item) && !launch.knobs[0]);
+        const bool as_kept = recurs || (r.in && !is_scaled<item> && r.in_bytes == sizeof(item));
+        prefetch_later_tile();
         if constexpr (!is_scaled<item>) {
             if (as_kept)
                 walk(IL_INPUT, r.in).template start_fetch<result>(tile_bytes());
@@ -124,8 +129,6 @@ template <class Definition> struct lines_scan {
             walk(IL_FACTORS, launch.form.factors)
                 .template start_fetch<result>(tile_bytes() + sizeof(result));
         __pipeline_commit();
-        if (launch.common.tiles_ahead)
-        prefetch_later_tile();
         if constexpr (!recurs) {
             if (!as_kept)
                 load_converted();
@@ -154,14 +157,14 @@ template <class Definition> struct lines_scan {
     /* Every tile waits for the slowest load before it, and one from L2 is quick and even. */
     IL_DEVICE_INLINE void prefetch_later_tile() const {
         const il_form &form = launch.form;
-        if (form.request.in)
+        if (recurs || form.request.in)
             walk(IL_INPUT, form.request.in, 1).prefetch();
+        else
+            marks().prefetch();
         if (recurs)
             walk(IL_FACTORS, form.factors, 1).prefetch();
         else if (form.offsets.array)
             shared.boundaries[1].prefetch(form);
-        else if (form.marking.array)
-            marks().prefetch_later(form.marking.array, form.marking.bytes);
         chain().prefetch_slot(shared.drawn.index + launch.common.tiles_ahead);
     }
 
@@ -193,13 +196,33 @@ template <class Definition> struct lines_scan {
         return begins_line ? static_cast<heads_word>(launch.box.heads) : 0;
     }
 
-    /* What the compiler knew of the heads from the first time would hold registers in between. */
+    static IL_DEVICE_INLINE uint32_t heads_of(heads_word heads, unsigned first, unsigned count) {
+        return static_cast<uint32_t>(heads >> (first / 32 * 32)) & ((1U << count) - 1)
+                                                                       << first % 32;
+    }
+
+    /* What the compiler knew of them from the first time would hold registers in between. */
+    static IL_DEVICE_INLINE heads_word forgotten(heads_word heads) {
+        const uint32_t high =
+            sizeof heads > 4 ? ptx::opaque(static_cast<uint32_t>(uint64_t{heads} >> 32)) : 0;
+        return static_cast<heads_word>(uint64_t{high} << 32 |
+                                       ptx::opaque(static_cast<uint32_t>(heads)));
+    }
+
+    IL_DEVICE_INLINE block build_runs(thread_tree<block, own_runs> &tree, const run_totals &totals,
+                                      heads_word heads) const {
+        heads = forgotten(heads);
+        return tree.build(algebra().merging(), [&](unsigned run) {
+            return block{totals[run], heads_of(heads, run * run_items, run_items)};
+        });
+    }
+
     IL_DEVICE_INLINE block build_run(thread_tree<block, run_items> &tree, unsigned run,
                                      heads_word heads) const {
         const unsigned first = run * run_items;
-        const uint32_t word = ptx::opaque(static_cast<uint32_t>(heads >> (first / 32 * 32)));
+        heads = forgotten(heads);
         return tree.build(algebra().merging(), [&](unsigned i) {
-            return block{Definition::lift(own()[first + i]), word & 1U << (first + i) % 32};
+            return block{Definition::lift(own()[first + i]), heads_of(heads, first + i, 1)};
         });
     }
 
@@ -208,21 +231,26 @@ template <class Definition> struct lines_scan {
         const unsigned levels = ::max(axis_bits(), own_bits) - own_bits;
         const heads_word heads = own_heads(levels);
         line_tree<typename Definition::total> threads;
-        thread_tree<block, own_items / run_items> runs;
-        block total = runs.build(algebra().merging(), [&](unsigned run) {
+        run_totals totals;
+#pragma unroll
+        for (unsigned run = 0; run < own_runs; run++) {
             thread_tree<block, run_items> tree;
-            return build_run(tree, run, heads);
-        });
-        total = threads.build(algebra().merging(), total, levels, shared.totals);
+            totals[run] = build_run(tree, run, heads).value;
+        }
+        thread_tree<block, own_runs> runs;
+        const block total = threads.build(algebra().merging(), build_runs(runs, totals, heads),
+                                          levels, shared.totals);
 
         const unsigned line = threadIdx.x >> levels;
-        const bool is_last = start() + (size_t{1} << axis_bits()) >= length + il_passes_end(&launch.form);
+        const bool is_last =
+            start() + (size_t{1} << axis_bits()) >= length + il_passes_end(&launch.form);
         if (!is_last && (threadIdx.x + 1) >> levels > line)
             chain().publish(line, total);
         if (ranks_marks())
             marks().gather();
-        const prefixes<block> ends =
-            threads.descend(algebra().applying(), chain().ends(line, total, has_segments()), levels);
+        const prefixes<block> ends = threads.descend(
+            algebra().applying(), chain().ends(line, total, has_segments()), levels);
+        build_runs(runs, totals, heads); /* again, or it would spill while the block waits */
         runs.descend(algebra().applying(), ends,
                      [&](unsigned run, prefixes<block> around) { scan_run(run, around, heads); });
         if (launch.form.request.exclusive && launch.form.purpose == IL_TO_SCAN)
@@ -252,9 +280,6 @@ template <class Definition> struct lines_scan {
     IL_DEVICE_INLINE void store() const {
         const il_request &r = launch.form.request;
         const auto store_as = [&](auto element) {
-            if (launch.knobs[1])
-            walk(IL_OUTPUT, r.out).template store<result, decltype(element), false>(tile_bytes());
-            else
             walk(IL_OUTPUT, r.out).template store<result, decltype(element)>(tile_bytes());
         };
         if constexpr (recurs)
@@ -268,7 +293,7 @@ template <class Definition> struct lines_scan {
         const il_request &r = form.request;
         const auto result_at = [&](unsigned at) { return shared.items[il_padded(at, tile_bits)]; };
         if (ranks_marks()) {
-            write_totals_by_marks(marks(), result_at);
+            write_totals_by_marks<heads_word>(marks(), result_at);
         } else if (form.purpose == IL_TO_REDUCE) {
             write_totals_by_offsets<tile_bits>(form, shared.boundaries[0], length, start(),
                                                result_at);

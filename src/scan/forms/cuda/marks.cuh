@@ -2,8 +2,8 @@
 #ifndef IL_SCAN_FORMS_CUDA_MARKS_CUH
 #define IL_SCAN_FORMS_CUDA_MARKS_CUH
 
-#include "scan/cuda/bytes.cuh"
 #include "scan/cuda/grid.cuh"
+#include "scan/cuda/strip.cuh"
 #include "scan/forms/cuda/block.cuh"
 
 namespace il {
@@ -20,7 +20,7 @@ template <unsigned TileBits> struct tile_marks {
     static constexpr unsigned strip_rows = strip_items / warp_lanes;
 
     struct storage {
-        alignas(uint64_t) uint32_t rows[tile_items / warp_lanes];
+        alignas(pack_bytes) uint32_t rows[tile_items / warp_lanes];
         unsigned counts[block_warps];
         uint64_t blocks[IL_TICKET_BITS + IL_FANOUT_BITS];
     };
@@ -37,27 +37,37 @@ template <unsigned TileBits> struct tile_marks {
         return shared.rows + own_warp() * strip_rows;
     }
 
+    static IL_DEVICE_INLINE unsigned within_strip(int64_t position) {
+        return static_cast<unsigned>(::min(::max(position, int64_t{0}), int64_t{strip_items}));
+    }
+
     /* How many of the strip's positions have an element. */
     IL_DEVICE_INLINE unsigned strip_count() const {
         return within_strip(static_cast<int64_t>(length - strip_start()));
     }
 
-    IL_DEVICE_INLINE void prefetch_later(const void *array, size_t element_bytes) const {
+    /* A later tile of the elements, or of the marks if there are none. Both would crowd the cache.
+     */
+    IL_DEVICE_INLINE void prefetch() const {
+        const il_request &r = launch.form.request;
+        const il_marking &marking = launch.form.marking;
         const size_t first = size_t{drawn.index + launch.common.tiles_ahead} << TileBits;
-        if (launch.common.tiles_ahead && first + tile_items <= length)
-            prefetch_elements(array,
-                              launch.form.request.reverse ? length - first - tile_items : first,
-                              tile_items, element_bytes);
+        if (first + tile_items <= length)
+            prefetch_elements(r.in ? r.in : marking.array, first, tile_items,
+                              r.in ? r.in_bytes : marking.bytes);
     }
 
     /* Sets the warp's own rows. */
     IL_DEVICE_INLINE void read() const {
         const il_form &form = launch.form;
+        const bool in_packs = !form.request.reverse && strip_count() == strip_items &&
+                              reinterpret_cast<uintptr_t>(form.marking.array) % pack_bytes == 0;
         with_word_of(form.marking.bytes, [&](auto word) {
+            using Word = decltype(word);
             if (form.marking.compares)
-                read_rows<decltype(word), true>();
+                in_packs ? read_packs<Word, true>() : read_rows<Word, true>();
             else
-                read_rows<decltype(word), false>();
+                in_packs ? read_packs<Word, false>() : read_rows<Word, false>();
         });
         __syncwarp();
     }
@@ -104,8 +114,7 @@ template <unsigned TileBits> struct tile_marks {
     /* Reads in the array's own order. Going backwards, a head is the element before one that the
      * array marks. */
     template <class Word, bool Compares> IL_DEVICE_INLINE void read_rows() const {
-        constexpr unsigned most_rows = sizeof(Word) <= 4 ? warp_lanes : warp_lanes / 2;
-        constexpr unsigned batch_rows = most_rows < strip_rows ? most_rows : strip_rows;
+        constexpr unsigned batch_rows = 16;
         const il_marking &marking = launch.form.marking;
         const auto origin = static_cast<int64_t>(
             launch.form.request.reverse ? length + 1 - strip_start() - strip_items : strip_start());
@@ -124,12 +133,8 @@ template <unsigned TileBits> struct tile_marks {
             uint32_t own_row = 0;
 #pragma unroll
             for (unsigned row = 0; row < batch_rows; row++) {
-                Word differences = held[row] & static_cast<Word>(marking.mask);
-                if constexpr (Compares) {
-                    const Word offered = own_lane() == warp_lanes - 1 ? last : held[row];
-                    differences = held[row] ^ detail::value_in_lane(offered, own_lane() - 1);
-                    last = held[row];
-                }
+                const Word differences = Compares ? held[row] ^ word_before(held[row], last)
+                                                  : held[row] & static_cast<Word>(marking.mask);
                 const uint32_t set = __ballot_sync(detail::all_lanes, differences != 0);
                 own_row = own_lane() == row ? set : own_row;
             }
@@ -138,8 +143,56 @@ template <unsigned TileBits> struct tile_marks {
         }
     }
 
-    static IL_DEVICE_INLINE unsigned within_strip(int64_t position) {
-        return static_cast<unsigned>(::min(::max(position, int64_t{0}), int64_t{strip_items}));
+    /* The same for a whole strip, forwards, in aligned packs. */
+    template <class Word, bool Compares> IL_DEVICE_INLINE void read_packs() const {
+        constexpr unsigned count = pack<Word>::count;
+        constexpr unsigned own_packs = strip_rows / count;
+        constexpr unsigned batch = own_packs < 8 ? own_packs : 8;
+        const il_marking &marking = launch.form.marking;
+        const Word *words = static_cast<const Word *>(marking.array) + strip_start();
+        Word last = Compares && strip_start() > 0 ? words[-1] : Word{};
+        for (unsigned row = own_lane(); row < strip_rows; row += warp_lanes)
+            own_rows()[row] = 0;
+        __syncwarp();
+#pragma unroll 1
+        for (unsigned first = 0; first < own_packs; first += batch) {
+            const unsigned own = first * warp_lanes + own_lane();
+            uint4 held[batch];
+#pragma unroll
+            for (unsigned i = 0; i < batch; i++) {
+                const uint4 *from = reinterpret_cast<const uint4 *>(words) + own + i * warp_lanes;
+                held[i] =
+                    Compares && launch.form.found_keys ? *from : __ldcs(from); /* read again */
+            }
+#pragma unroll
+            for (unsigned i = 0; i < batch; i++) {
+                const auto elements = bits_as<pack<Word>>(held[i]);
+                Word before = Compares ? word_before(elements.items[count - 1], last) : Word{};
+                uint32_t set = 0;
+#pragma unroll
+                for (unsigned k = 0; k < count; k++) {
+                    const Word word = elements.items[k];
+                    set |=
+                        (Compares ? word != before : (word & static_cast<Word>(marking.mask)) != 0)
+                            ? 1U << k
+                            : 0;
+                    before = word;
+                }
+                if (set)
+                    atomicOr(own_rows() + own * count / warp_lanes + i * count,
+                             set << own * count % warp_lanes);
+            }
+        }
+        __syncwarp();
+        for (unsigned row = own_lane(); row < strip_rows; row += warp_lanes)
+            keep_row(row, own_rows()[row]);
+    }
+
+    /* That of the lane before, and in the first lane the last of the row before. */
+    template <class Word> static IL_DEVICE_INLINE Word word_before(Word own, Word &last) {
+        const Word offered = own_lane() == warp_lanes - 1 ? last : own;
+        last = own;
+        return detail::value_in_lane(offered, own_lane() - 1);
     }
 
     /* A reduction has one more mark, just past the end. */

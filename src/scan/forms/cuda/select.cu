@@ -1,15 +1,15 @@
-/* Selection and partition. A tile publishes the number of its marks before it reads an element, so
- * the ranks are known by the time that each warp has sorted its strip. */
+/* Selection and partition. A tile publishes the number of its marks while its elements are on their
+ * way, so the ranks are known by the time that each warp has closed up its strip. */
 #include "scan/forms/cuda/marks.cuh"
 
 namespace il {
 
 template <class Word> struct selection {
-    static constexpr unsigned tile_bits = IL_MOST_TILE_BITS - (sizeof(Word) == sizeof(uint64_t));
+    static constexpr unsigned tile_bits = IL_SELECTION_BITS(sizeof(Word));
     using marks_type = tile_marks<tile_bits>;
 
     struct storage {
-        Word strips[block_warps][marks_type::strip_items];
+        strip_storage strips[block_warps];
         typename marks_type::storage marks;
         ticket drawn;
     };
@@ -19,86 +19,112 @@ template <class Word> struct selection {
     marks_type marks;
 
     IL_DEVICE_INLINE void run() const {
+        const bool hopper = marks.launch.common.hopper;
         const bool is_last = marks.drawn.index == marks.length >> tile_bits;
         const bool moves = form.request.in != nullptr;
-        marks.prefetch_later(form.marking.array, form.marking.bytes);
-        if (moves && form.request.in != form.marking.array)
-            marks.prefetch_later(form.request.in, sizeof(Word));
+        const byte_mover bytes(form.request.in, marks.strip_start(),
+                               moves ? marks.strip_count() : 0, sizeof(Word));
+        strip_storage &room = shared.strips[own_warp()];
+        bytes.start_fetch(room, hopper);
+        marks.prefetch();
         marks.read();
         marks.count();
         __syncthreads();
         marks.publish();
         if (!moves && !is_last)
             return;
-        if (moves && form.purpose == IL_TO_PARTITION)
-            sort_strip<true>();
-        else if (moves)
-            sort_strip<false>();
+
+        bytes.finish_fetch(room, hopper);
+        Word *strip = reinterpret_cast<Word *>(room.packs) + bytes.offset() / sizeof(Word);
+        const bool closes_up = moves && form.purpose == IL_TO_SELECT;
+        if (closes_up)
+            close_up(strip);
         marks.gather();
         __syncthreads();
-        if (moves)
-            write_strip();
+        if (closes_up)
+            write_run(strip);
+        else if (moves)
+            scatter(strip);
         if (is_last && threadIdx.x == 0 && form.found)
             *form.found = marks.rank_of_strip(block_warps);
     }
 
   private:
-    IL_DEVICE_INLINE Word *strip() const {
-        return shared.strips[own_warp()];
-    }
-    IL_DEVICE_INLINE unsigned chosen_count() const {
-        return shared.marks.counts[own_warp()];
-    }
+    /* Where a strip's elements go, and how many of them there is room for. */
+    struct outlet {
+        Word *to;
+        unsigned room;
 
-    /* The chosen come first, and the others after them. */
-    template <bool KeepsOthers> IL_DEVICE_INLINE void sort_strip() const {
-        constexpr unsigned batch_rows = 128 / sizeof(Word) < 32 ? 128 / sizeof(Word) : 32;
-        const Word *in = static_cast<const Word *>(form.request.in) + marks.strip_start();
-        const unsigned count = marks.strip_count();
+        IL_DEVICE_INLINE outlet(void *array, size_t all_room, size_t first)
+            : to(static_cast<Word *>(array) + first),
+              room(marks_type::within_strip(static_cast<int64_t>(all_room - first))) {}
+    };
+
+    /* Calls visit(element, whether it is chosen, chosen ones before it, its index in the strip). */
+    template <class Visit>
+    IL_DEVICE_INLINE void each_element(const Word *strip, Visit visit) const {
+        constexpr unsigned batch_rows = 16;
         unsigned chosen = 0;
 #pragma unroll 1
         for (unsigned first = 0; first < marks_type::strip_rows; first += batch_rows) {
             const unsigned own = first * warp_lanes + own_lane();
             Word held[batch_rows];
-#pragma unroll
-            for (unsigned row = 0; row < batch_rows; row++)
-                held[row] = own + row * warp_lanes < count ? (in + own)[row * warp_lanes] : Word{};
+            uint32_t sets[batch_rows];
 #pragma unroll
             for (unsigned row = 0; row < batch_rows; row++) {
-                const uint32_t set = marks.own_rows()[first + row];
-                const unsigned rank = chosen + marks_before_own_lane(set);
-                if (set >> own_lane() & 1)
-                    strip()[rank] = held[row];
-                else if (KeepsOthers)
-                    strip()[chosen_count() + own + row * warp_lanes - rank] = held[row];
-                chosen += __popc(set);
+                held[row] = (strip + own)[row * warp_lanes];
+                sets[row] = (marks.own_rows() + first)[row];
+            }
+            __syncwarp();
+#pragma unroll
+            for (unsigned row = 0; row < batch_rows; row++) {
+                visit(held[row], sets[row] >> own_lane() & 1,
+                      chosen + marks_before_own_lane(sets[row]), own + row * warp_lanes);
+                chosen += __popc(sets[row]);
             }
         }
     }
 
-    IL_DEVICE_INLINE void write_strip() const {
-        const size_t rank = marks.rank_of_strip(own_warp());
-        write(form.request.out, form.room, rank, strip(), chosen_count());
-        if (form.purpose != IL_TO_PARTITION)
-            return;
-        const size_t others = marks.strip_start() - rank;
-        write(form.rest ? form.rest : form.request.out, form.rest ? form.rest_room : form.room,
-              form.rest ? others : marks.launch.common.scratch->all_marks + others,
-              strip() + chosen_count(), marks.strip_count() - chosen_count());
+    IL_DEVICE_INLINE void close_up(Word *strip) const {
+        each_element(strip, [&](Word element, bool is_chosen, unsigned rank, unsigned /*index*/) {
+            if (is_chosen)
+                strip[rank] = element;
+        });
     }
 
     /* Each row of stores is aligned, so that only the two ends write parts of sectors. */
-    static IL_DEVICE_INLINE void write(void *array, size_t room, size_t first, const Word *from,
-                                       unsigned count) {
-        Word *to = static_cast<Word *>(array) + first;
-        const auto end = static_cast<int>(::min(room - ::min(first, room), size_t{count}));
-        const auto skew = static_cast<int>(reinterpret_cast<uintptr_t>(to) / sizeof(Word) % warp_lanes);
-        int at = static_cast<int>(own_lane()) - skew;
-        if (at >= 0 && at < end)
-            to[at] = from[at];
-#pragma unroll 8
-        for (at += warp_lanes; at < end; at += warp_lanes)
-            store_once(to + at, from[at]);
+    IL_DEVICE_INLINE void write_run(const Word *strip) const {
+        const outlet out(form.request.out, form.room, marks.rank_of_strip(own_warp()));
+        const unsigned count = ::min(out.room, shared.marks.counts[own_warp()]);
+        const unsigned skew = reinterpret_cast<uintptr_t>(out.to) / sizeof(Word) % warp_lanes;
+        constexpr int batch = 8 * warp_lanes;
+#pragma unroll 1
+        for (int first = 0; first < static_cast<int>(count + skew); first += batch) {
+            const int own = first + static_cast<int>(own_lane() - skew);
+#pragma unroll
+            for (int at = 0; at < batch; at += warp_lanes) {
+                if (static_cast<unsigned>(own + at) < count)
+                    store_once(out.to + own + at, (strip + own)[at]);
+            }
+        }
+    }
+
+    /* A strip has no room to sort both kinds. */
+    IL_DEVICE_INLINE void scatter(const Word *strip) const {
+        const size_t rank = marks.rank_of_strip(own_warp());
+        const size_t others = marks.strip_start() - rank;
+        const outlet out(form.request.out, form.room, rank);
+        const outlet rest = form.rest ? outlet(form.rest, form.rest_room, others)
+                                      : outlet(form.request.out, form.room,
+                                               marks.launch.common.scratch->all_marks + others);
+        const unsigned rest_count =
+            ::min(rest.room, marks.strip_count() - shared.marks.counts[own_warp()]);
+        each_element(strip, [&](Word element, bool is_chosen, unsigned before, unsigned index) {
+            if (is_chosen && before < out.room)
+                out.to[before] = element;
+            if (!is_chosen && index - before < rest_count)
+                rest.to[index - before] = element;
+        });
     }
 };
 
@@ -108,6 +134,8 @@ template <class Word>
 __global__ void __launch_bounds__(IL_TILE_THREADS, selection_blocks_per_sm)
     select_marked(const __grid_constant__ il_form_launch launch) {
     __shared__ typename selection<Word>::storage shared;
+    if (launch.common.hopper && own_lane() == 1)
+        ptx::prepare_bulk_load(&shared.strips[own_warp()].barrier);
     size_t length = 0;
     if (!begin_block(launch, length))
         return;

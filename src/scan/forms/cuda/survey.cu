@@ -3,6 +3,17 @@
 
 namespace il {
 
+/* A quick look at a share that has neither end. */
+static IL_DEVICE_INLINE bool looks_wrong(const il_boundaries &b, size_t first) {
+    bool wrong = il_read_offset(&b.offsets, first + IL_OFFSETS_PER_BLOCK - 1) > b.length;
+#pragma unroll
+    for (size_t i = 0; i < IL_OFFSETS_PER_BLOCK; i += IL_TILE_THREADS) {
+        const size_t index = first + threadIdx.x + i;
+        wrong |= il_read_offset(&b.offsets, index) < il_read_offset(&b.offsets, index - 1);
+    }
+    return wrong;
+}
+
 /* The searches have the first blocks, since they take the longest. */
 static __global__ void __launch_bounds__(IL_TILE_THREADS)
     survey_offsets(const __grid_constant__ il_form_launch launch) {
@@ -20,15 +31,17 @@ static __global__ void __launch_bounds__(IL_TILE_THREADS)
                     il_find_boundary(&b, size_t{tile} << launch.tile_bits, 0, last + 1));
             return;
         }
-        const size_t first = size_t{blockIdx.x - searchers} * IL_OFFSETS_PER_BLOCK + threadIdx.x;
-        size_t wrong = 0;
-#pragma unroll
-        for (unsigned i = IL_OFFSETS_PER_BLOCK; i > 0; i -= IL_TILE_THREADS) {
-            const size_t index = ::min(first + i - IL_TILE_THREADS, last);
-            wrong = il_is_wrong_offset(&b.offsets, index, length) ? ~index : wrong;
+        const size_t first = size_t{blockIdx.x - searchers} * IL_OFFSETS_PER_BLOCK;
+        if (first > 0 && first + IL_OFFSETS_PER_BLOCK <= last &&
+            !__syncthreads_or(looks_wrong(b, first)))
+            return;
+#pragma unroll 4
+        for (size_t i = first + threadIdx.x; i <= ::min(first + IL_OFFSETS_PER_BLOCK - 1, last);
+             i += IL_TILE_THREADS) {
+            if (il_is_wrong_offset(&b.offsets, i,
+                                   length)) /* the first has the greatest complement */
+                atomicMax(&launch.common.scratch->wrong_offset, ~i);
         }
-        if (wrong) /* as complements, the first is the greatest */
-            atomicMax(&launch.common.scratch->wrong_offset, wrong);
     });
 }
 

@@ -39,27 +39,39 @@ IL_DEVICE_INLINE void write_totals_by_offsets(const il_form &form, boundary_rang
     });
 }
 
+/* Calls visit(position in the strip, marks before it in the strip) for each of the warp's marks.
+ * If they are few each lane takes those of its own items, and else the warp goes row by row. */
+template <unsigned TileBits, class Heads, class Visit>
+IL_DEVICE_INLINE void each_mark(const tile_marks<TileBits> &marks, Visit visit) {
+    constexpr unsigned rows = tile_marks<TileBits>::strip_rows;
+    const bool few = marks.shared.counts[own_warp()] <= 4 * rows;
+    uint64_t own = few ? reinterpret_cast<const Heads *>(marks.own_rows())[own_lane()] : 0;
+    unsigned before = warp_scan(static_cast<unsigned>(__popcll(own)), 0U, ops::sum{}).exclusive;
+#pragma unroll 1
+    for (unsigned row = 0; few ? own != 0 : row < rows; row++, own &= own - 1) {
+        const uint32_t set = few ? 0 : marks.own_rows()[row];
+        if (few || set >> own_lane() & 1)
+            visit(few ? own_lane() * rows + highest_bit(own & -own) : row * warp_lanes + own_lane(),
+                  before + marks_before_own_lane(set));
+        before += few ? 1 : __popc(set);
+    }
+}
+
 /* Every mark but the line's first ends a segment, whose key is at the position before it. */
-template <unsigned TileBits, class Read>
+template <class Heads, unsigned TileBits, class Read>
 IL_DEVICE_INLINE void write_totals_by_marks(const tile_marks<TileBits> &marks, Read result_at) {
     const il_form &form = marks.launch.form;
     const bool reverse = form.request.reverse;
     const size_t all = reverse ? marks.launch.common.scratch->all_marks : 0;
-    size_t rank = marks.rank_of_strip(own_warp());
-#pragma unroll 2
-    for (unsigned row = 0; row < marks.strip_rows; row++) {
-        const uint32_t set = marks.own_rows()[row];
-        const size_t ended = rank + marks_before_own_lane(set);
-        const unsigned at = row * warp_lanes + own_lane();
+    const size_t rank = marks.rank_of_strip(own_warp());
+    each_mark<TileBits, Heads>(marks, [&](unsigned at, unsigned before) {
+        const size_t ended = rank + before;
         const size_t position = marks.strip_start() + at;
-        rank += __popc(set);
-        if ((set >> own_lane() & 1) == 0)
-            continue;
         if (position == marks.length && form.found)
             *form.found = ended;
         const size_t segment = reverse ? all - ended : ended - 1;
         if (position == 0 || segment >= form.room)
-            continue;
+            return;
         write_element(form.request, form.request.out, segment,
                       result_at(own_warp() * marks.strip_items + at));
         if (form.found_keys)
@@ -68,7 +80,7 @@ IL_DEVICE_INLINE void write_totals_by_marks(const tile_marks<TileBits> &marks, R
                 static_cast<word *>(form.found_keys)[segment] = static_cast<const word *>(
                     form.marking.array)[reverse ? marks.length - position : position - 1];
             });
-    }
+    });
 }
 
 } // namespace il

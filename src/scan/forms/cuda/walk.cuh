@@ -2,8 +2,7 @@
 #ifndef IL_SCAN_FORMS_CUDA_WALK_CUH
 #define IL_SCAN_FORMS_CUDA_WALK_CUH
 
-#include <cuda_pipeline_primitives.h>
-
+#include "scan/cuda/strip.cuh"
 #include "scan/forms/cuda/block.cuh"
 
 namespace il {
@@ -17,36 +16,47 @@ struct corner {
 
 /* All groups of lines take their first tile before any takes its second, so few tiles wait. */
 IL_DEVICE_INLINE corner corner_of(const il_form_launch &launch, unsigned tile, size_t length) {
-    corner found = {{}, 0, tile / launch.box.groups};
-    unsigned group = tile % launch.box.groups;
-#pragma unroll 1
-    for (unsigned d = 0; d < launch.form.axes.count; d++) {
-        const il_dimension &dimension = launch.form.axes.dimensions[d];
+    corner found = {{}, 0, launch.box.groups > 1 ? tile / launch.box.groups : tile};
+    const auto move = [&](unsigned d, size_t part, size_t end, bool reverse) {
         const il_box_cut cut = launch.box.cuts[d];
-        const size_t end = d == 0 ? length : dimension.length;
-        const size_t first = size_t{d == 0 ? found.along : group % cut.parts} << cut.bits;
-        const size_t index = d == 0 && launch.form.request.reverse ? end - 1 - first : first;
-        group /= d == 0 ? 1 : cut.parts;
+        const size_t first = part << cut.bits;
 #pragma unroll
         for (unsigned k = 0; k < IL_OPERAND_COUNT; k++)
-            found.offsets[k] += static_cast<ptrdiff_t>(index) * dimension.strides[k];
+            found.offsets[k] += static_cast<ptrdiff_t>(reverse ? end - 1 - first : first) *
+                                launch.form.axes.dimensions[d].strides[k];
         if (const size_t past = first + (size_t{1} << cut.bits); past > end)
             found.coordinates += static_cast<uint32_t>(past - ::max(end, first)) << cut.field;
+    };
+    move(0, found.along, length, launch.form.request.reverse);
+    unsigned group = tile - found.along * launch.box.groups;
+#pragma unroll 1
+    for (unsigned d = 1; d < launch.form.axes.count; d++) {
+        const unsigned parts = launch.box.cuts[d].parts;
+        const unsigned rest = group < parts ? 0 : group / parts;
+        move(d, group - rest * parts, launch.form.axes.dimensions[d].length, false);
+        group = rest;
     }
     return found;
 }
 
-/* An index of the walk is, from its low end: thread, step and batch. */
+/* An index of the walk is, from its low end: element of a pack if there are packs, thread, step
+ * and batch. */
 template <unsigned TileBits> class box_walk {
   public:
     IL_DEVICE_INLINE box_walk(const il_form_launch &launch, il_operand operand, const void *array,
                               const corner &from)
         : bits(launch.box.walks[operand]), overflows(launch.box.overflows),
           origin{const_cast<char *>(static_cast<const char *>(array)) + from.offsets[operand],
-                 from.coordinates, 0} {}
+                 from.coordinates, 0},
+          in_packs(launch.box.has_packs[operand] && from.coordinates == 0 &&
+                   reinterpret_cast<uintptr_t>(origin.address) % pack_bytes == 0) {}
 
-    /* Elements arrive as they are, after __pipeline_wait_prior. */
+    /* Elements arrive as they are, by the time that __pipeline_wait_prior returns. */
     template <class Element> IL_DEVICE_INLINE void start_fetch(char *tile) const {
+        if (in_packs) {
+            load_packs<Element>(tile);
+            return;
+        }
         const unsigned base = ptx::opaque(ptx::shared_address(tile)); /* or each step finds it */
         each_batch([&](cursor batch) {
             batch.place += base;
@@ -59,7 +69,7 @@ template <unsigned TileBits> class box_walk {
 
     template <class Item, class Element> IL_DEVICE_INLINE void load(char *tile) const {
         each_batch([&](cursor batch) {
-            Element held[steps];
+            Element held[most_steps];
             each_step(batch, [&](unsigned step, cursor at) {
                 held[step] = is_inside(at) ? *reinterpret_cast<Element *>(at.address) : Element{};
             });
@@ -69,19 +79,22 @@ template <unsigned TileBits> class box_walk {
         });
     }
 
-    template <class Item, class Element, bool Once = true>
-    IL_DEVICE_INLINE void store(const char *tile) const {
+    template <class Item, class Element> IL_DEVICE_INLINE void store(const char *tile) const {
+        if constexpr (std::is_same_v<Item, Element>) {
+            if (in_packs) {
+                store_packs<Element>(tile);
+                return;
+            }
+        }
         each_batch([&](cursor batch) {
-            Item held[steps];
+            Item held[most_steps];
             each_step(batch, [&](unsigned step, cursor at) {
                 held[step] = *reinterpret_cast<const Item *>(tile + at.place);
             });
             each_step(batch, [&](unsigned step, cursor at) {
-                if (is_inside(at) && Once)
+                if (is_inside(at))
                     store_once(reinterpret_cast<Element *>(at.address),
                                convert<Element>(held[step]));
-                if (is_inside(at) && !Once)
-                    *reinterpret_cast<Element *>(at.address) = convert<Element>(held[step]);
             });
         });
     }
@@ -98,9 +111,8 @@ template <unsigned TileBits> class box_walk {
     }
 
   private:
-    static constexpr unsigned step_bits = 4;
-    static constexpr unsigned steps = 1U << step_bits;
-    static constexpr unsigned batch_bits = TileBits - IL_THREAD_BITS - step_bits;
+    static constexpr unsigned most_step_bits = 4;
+    static constexpr unsigned most_steps = 1U << most_step_bits;
 
     struct cursor {
         char *address;
@@ -118,6 +130,7 @@ template <unsigned TileBits> class box_walk {
     const il_box_bit *bits;
     uint32_t overflows;
     cursor origin;
+    bool in_packs; /* the tile is whole, and every pack of it is aligned */
 
     IL_DEVICE_INLINE bool is_inside(cursor at) const {
         return (at.coordinates & overflows) == 0;
@@ -133,24 +146,63 @@ template <unsigned TileBits> class box_walk {
     }
 
     template <class Visit> IL_DEVICE_INLINE void each_batch(Visit visit) const {
+        constexpr unsigned lowest = IL_THREAD_BITS + most_step_bits;
         const cursor own = moved(origin, threadIdx.x, 0, IL_THREAD_BITS);
 #pragma unroll 1
-        for (unsigned batch = 0; batch < 1U << batch_bits; batch++)
-            visit(moved(own, batch, IL_THREAD_BITS + step_bits, batch_bits));
+        for (unsigned batch = 0; batch < 1U << (TileBits - lowest); batch++)
+            visit(moved(own, batch, lowest, TileBits - lowest));
     }
 
     /* In a Gray code, which changes one bit from each step to the next. */
-    template <class Visit> IL_DEVICE_INLINE void each_step(cursor at, Visit visit) const {
+    template <unsigned Lowest = IL_THREAD_BITS, unsigned Bits = most_step_bits, class Visit>
+    IL_DEVICE_INLINE void each_step(cursor at, Visit visit) const {
         visit(0, at);
 #pragma unroll
-        for (unsigned step = 1; step < steps; step++) {
+        for (unsigned step = 1; step < 1U << Bits; step++) {
             const unsigned bit = detail::log2(step & -step);
             if (step >> bit & 2)
-                at.subtract(bits[IL_THREAD_BITS + bit]);
+                at.subtract(bits[Lowest + bit]);
             else
-                at.add(bits[IL_THREAD_BITS + bit]);
+                at.add(bits[Lowest + bit]);
             visit(step, at);
         }
+    }
+
+    /* ---- Packs: one batch takes them all ---- */
+
+    template <class Element, class Visit> IL_DEVICE_INLINE void each_pack(Visit visit) const {
+        constexpr unsigned pack_bits = detail::log2(pack<Element>::count);
+        constexpr unsigned lowest = pack_bits + IL_THREAD_BITS;
+        each_step<lowest, TileBits - lowest>(moved(origin, threadIdx.x, pack_bits, IL_THREAD_BITS),
+                                             visit);
+    }
+
+    template <class Element> IL_DEVICE_INLINE uint32_t place_of(cursor at, unsigned index) const {
+        return moved(at, index, 0, detail::log2(pack<Element>::count)).place;
+    }
+
+    template <class Element> IL_DEVICE_INLINE void load_packs(char *tile) const {
+        uint4 held[most_steps];
+        each_pack<Element>([&](unsigned step, cursor at) {
+            held[step] = __ldcs(reinterpret_cast<const uint4 *>(at.address));
+        });
+        each_pack<Element>([&](unsigned step, cursor at) {
+            const auto elements = bits_as<pack<Element>>(held[step]);
+#pragma unroll
+            for (unsigned i = 0; i < pack<Element>::count; i++)
+                *reinterpret_cast<Element *>(tile + place_of<Element>(at, i)) = elements.items[i];
+        });
+    }
+
+    template <class Element> IL_DEVICE_INLINE void store_packs(const char *tile) const {
+        each_pack<Element>([&](unsigned /*step*/, cursor at) {
+            pack<Element> elements;
+#pragma unroll
+            for (unsigned i = 0; i < pack<Element>::count; i++)
+                elements.items[i] =
+                    *reinterpret_cast<const Element *>(tile + place_of<Element>(at, i));
+            ptx::store_once(reinterpret_cast<uint4 *>(at.address), bits_as<uint4>(elements));
+        });
     }
 };
 

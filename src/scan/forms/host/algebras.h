@@ -10,7 +10,8 @@ INLINE vector apply_plain(vector prefix, const node *block, operation *op) {
 }
 
 INLINE vector apply_headed(vector prefix, const node *block, operation *op) {
-    return choose(block->planes[IL_HEADS], block->planes[IL_VALUES], apply_plain(prefix, block, op));
+    return choose(block->planes[IL_HEADS], block->planes[IL_VALUES],
+                  apply_plain(prefix, block, op));
 }
 
 INLINE void merge_heads(const node *left, node *right) {

@@ -33,8 +33,8 @@ static void mark_by_array(const il_crew *crew, il_desk *desk, il_portion *portio
     portion->marks += il_mark_kernels_for(crew, marking->bytes)
                           ->mark(reverse ? desk->marks[1] : marks, marking, first, count);
     if (reverse)
-        il_copy_side((char *)marks, (char *)desk->marks[1] + count - 1,
-                     (il_box_side){count, 1, -1}, 1);
+        il_copy_side((char *)marks, (char *)desk->marks[1] + count - 1, (il_box_side){count, 1, -1},
+                     1);
 }
 
 void il_mark_portion(const il_crew *crew, il_desk *desk, il_portion *portion) {
@@ -129,8 +129,8 @@ void il_write_totals(const il_crew *crew, il_desk *desk, const il_portion *porti
         write_totals_by_offsets(crew, portion, results);
         return;
     }
-    write_at_marks(crew, desk, portion, form->request.out,
-                   results + (portion->first == 0) * bytes, bytes);
+    write_at_marks(crew, desk, portion, form->request.out, results + (portion->first == 0) * bytes,
+                   bytes);
     if (form->found_keys)
         write_keys(crew, desk, portion);
     if (form->found && portion->has_end)

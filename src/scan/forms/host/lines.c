@@ -182,8 +182,9 @@ static void write_total(const lines *l, const il_portion *portion, const char *r
     const il_request *r = &l->crew->form->request;
     if (l->crew->length == 0)
         l->crew->kernels->store[r->accumulator][r->out_type](r->total, &r->empty, 1);
-    else if (r->exclusive ? portion->has_end
-                          : portion->count > 0 && portion->first + portion->count == l->crew->length)
+    else if (r->exclusive
+                 ? portion->has_end
+                 : portion->count > 0 && portion->first + portion->count == l->crew->length)
         memcpy(r->total, results + (portion->count - !r->exclusive) * r->out_bytes, r->out_bytes);
 }
 

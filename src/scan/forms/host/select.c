@@ -50,7 +50,8 @@ static void select_tiles(void *context, size_t thread) {
 void il_select_marked(const il_crew *crew) {
     const il_form *form = crew->form;
     selection s = {.crew = crew,
-                   .tile_items = il_min(IL_MOST_MARKS, IL_HOST_TILE_BYTES / form->request.in_bytes)};
+                   .tile_items =
+                       il_min(IL_MOST_MARKS, IL_HOST_TILE_BYTES / form->request.in_bytes)};
     il_pool_for(crew->pool, crew->threads, crew->threads, select_tiles, &s);
     if (form->found)
         *form->found = s.relay.marks;

@@ -40,8 +40,7 @@ INLINE pairing pairing_of(size_t row_bytes) {
     for (uint32_t i = 0; i < 2; i++) {
         const vector word = word_numbers() + i * WORDS;
         p.sides[i] = 2 * word_numbers() - (word_numbers() & (run - 1)) + i * run;
-        p.parts[i] =
-            (word / 2 & -run) + (word & (run - 1)) + ((vector)((word & run) != 0) & WORDS);
+        p.parts[i] = (word / 2 & -run) + (word & (run - 1)) + ((vector)((word & run) != 0) & WORDS);
     }
     return p;
 }

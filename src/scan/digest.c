@@ -1,0 +1,77 @@
+#include "scan/digest.h"
+
+#include "core/status.h"
+#include "scan/host/float_mode.h"
+#include "scan/host/kernels.h"
+
+/* Of the largest aligned block that begins at `first` and does not pass `end`. */
+static unsigned level_at(uint64_t first, uint64_t end) {
+    const unsigned fits = IL_INDEX_BITS - 1 - (unsigned)__builtin_clzll(end - first);
+    return (unsigned)__builtin_ctzll(first | (uint64_t)1 << fits);
+}
+
+/* The index in [first, end] at which the blocks' sizes turn. */
+static uint64_t summit_of(uint64_t first, uint64_t end) {
+    return first == end ? end : end & ~(UINT64_MAX >> __builtin_clzll(first ^ end) >> 1);
+}
+
+/* Every operator commutes, so the blocks that rise to the summit are those of a carry that goes
+ * down from it. */
+static il_status add_slope(il_digest *digest, il_scanner *scanner, const il_request *request,
+                           uint64_t end, bool rises, il_scan_options options) {
+    il_carry carry = {0};
+    const size_t count = end - digest->end;
+    if (count == 0)
+        return IL_OK;
+    const size_t place = il_place_of(request, digest->end - digest->first, count);
+    options.carry = &carry;
+    options.total = NULL;
+    options.reverse = request->reverse != rises;
+    IL_TRY(il_reduce(scanner, NULL, (const char *)request->in + place * request->in_bytes, count,
+                     request->type, &options));
+    const il_past *past = (const il_past *)&carry;
+    for (unsigned i = 0; i < IL_INDEX_BITS; i++) {
+        const unsigned level = rises ? i : IL_INDEX_BITS - 1 - i;
+        if (count >> level & 1)
+            digest->totals[digest->blocks++] = past->blocks[level];
+    }
+    digest->end = end;
+    return IL_OK;
+}
+
+il_status il_digest_of(il_digest *digest, il_scanner *scanner, const il_request *request,
+                       uint64_t first, const il_scan_options *options) {
+    const uint64_t end = first + request->count;
+    *digest = (il_digest){.first = first, .end = first};
+    IL_TRY(add_slope(digest, scanner, request, summit_of(first, end), true, *options));
+    return add_slope(digest, scanner, request, end, false, *options);
+}
+
+void il_digest_append(il_digest *digest, const il_digest *next, const il_request *request) {
+    if (digest->blocks == 0) {
+        *digest = *next;
+        return;
+    }
+    const il_float_mode mode = il_float_mode_enter();
+    for (size_t i = 0; i < next->blocks; i++) {
+        uint64_t size = (uint64_t)1 << level_at(digest->end, next->end);
+        il_value total = next->totals[i];
+        digest->end += size;
+        for (; digest->end % (2 * size) == 0 && digest->end - digest->first >= 2 * size; size *= 2)
+            total = il_generic_kernels.algebras[request->algebra].combine(
+                digest->totals[--digest->blocks], total);
+        digest->totals[digest->blocks++] = total;
+    }
+    il_float_mode_leave(mode);
+}
+
+void il_digest_to_carry(il_carry *carry, const il_digest *digest, const il_request *request) {
+    il_past past = {.signature = il_signature_of(request)};
+    for (size_t i = 0; i < digest->blocks; i++) {
+        const unsigned level = level_at(past.count, digest->end);
+        past.blocks[level] = digest->totals[i];
+        past.count += (uint64_t)1 << level;
+    }
+    *carry = (il_carry){0};
+    memcpy(carry, &past, sizeof past);
+}

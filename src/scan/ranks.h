@@ -1,0 +1,25 @@
+/* All that a scan across ranks needs of MPI. libinterlace_mpi provides it. */
+#ifndef IL_SCAN_RANKS_H
+#define IL_SCAN_RANKS_H
+
+#include <stdbool.h>
+
+#include <interlace/scan.h>
+
+enum { IL_NO_RANK = -1, IL_REASON_BYTES = 256 };
+
+typedef struct il_ranks {
+    int own;
+    int count;
+    /* Sends to one rank while it receives from another. Either may be IL_NO_RANK. */
+    bool (*shift)(struct il_ranks *ranks, const void *sent, int to, void *received, int from,
+                  size_t bytes);
+    char reason[IL_REASON_BYTES]; /* why that failed; or why there are no ranks, if `count` is 0 */
+} il_ranks;
+
+/* A reduction has `out` as its total. */
+IL_API il_status il_private_scan_across(il_scanner *scanner, il_ranks *ranks, bool reduces,
+                                        void *out, const void *in, size_t count, il_type type,
+                                        const il_scan_options *options);
+
+#endif
