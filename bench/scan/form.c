@@ -49,15 +49,24 @@ static void make_segments(form_arrays *a, length_law *law, size_t count) {
 
 /* ---- Arrays ---- */
 
+/* Between -1 and 1. */
+static float *random_values(size_t count) {
+    uint32_t *words = allocate(count * sizeof *words);
+    fill_with_random_words(words, count);
+    for (size_t i = 0; i < count; i++)
+        memcpy(&words[i], &(float){(float)(int32_t)words[i] * 0x1p-31F}, sizeof(float));
+    return (float *)words;
+}
+
 form_arrays make_form_arrays(const form_problem *problem) {
     const size_t count = form_count(problem);
-    form_arrays a = {.in = random_floats(count, 1),
+    form_arrays a = {.in = random_values(count),
                      .out = allocate(count * sizeof *a.out),
                      .found = allocate(sizeof *a.found)};
     if (problem->law)
         make_segments(&a, problem->law, count);
     if (problem->kind == RECURRENCE)
-        a.factors = random_floats(count, 2);
+        a.factors = random_values(count);
     if (problem->kind == SELECTION) {
         a.flags = allocate(count);
         fill_with_random_words((uint32_t *)a.flags, count / sizeof(uint32_t));

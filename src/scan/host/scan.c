@@ -140,10 +140,14 @@ const il_host_kernels *il_host_kernels_of(const il_device *device) {
     return &il_generic_kernels;
 }
 
+bool il_streams_output(const il_request *request) {
+    return request->count * request->out_bytes >= STREAMING_BYTES;
+}
+
 static il_host_job job_for(const il_device *device, const il_request *request) {
     const il_host_kernels *kernels = il_host_kernels_of(device);
     return (il_host_job){request, kernels, &kernels->algebras[request->algebra],
-                         request->count * request->out_bytes >= STREAMING_BYTES};
+                         il_streams_output(request)};
 }
 
 /* Equal scans leave equal bytes. */

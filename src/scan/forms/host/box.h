@@ -12,9 +12,12 @@ typedef struct il_box_side {
     ptrdiff_t from_stride;
 } il_box_side;
 
-/* The first side should have the smallest strides. Elements are of 1, 2, 4, 8 or 16 bytes. */
+typedef void il_run_copier(char *to, const char *from, size_t bytes);
+
+/* Long runs without gaps go through `stream`, unless that is NULL.
+ * The first side should have the smallest strides. Elements are of 1, 2, 4, 8 or 16 bytes. */
 void il_copy_box(char *to, const char *from, const il_box_side sides[IL_BOX_SIDES],
-                 size_t element_bytes);
+                 size_t element_bytes, il_run_copier *stream);
 
 void il_copy_side(char *to, const char *from, il_box_side side, size_t element_bytes);
 

@@ -3,6 +3,7 @@
 #include "scan/forms/host/box.h"
 #include "scan/forms/host/crew.h"
 #include "scan/host/float_mode.h"
+#include "scan/host/scan.h"
 
 enum { ACROSS, ALONG, FURTHER };
 
@@ -15,6 +16,7 @@ typedef struct lines {
     const il_tile_kernels *kernels;
     size_t item_bytes;
     bool headed;
+    bool streams; /* the output goes past the caches */
     /* The first three are the sides of a tile. ALONG has the scan's direction. */
     il_dimension dimensions[IL_MOST_DIMENSIONS + 2];
     size_t dimension_count;
@@ -108,7 +110,10 @@ static void copy_tile(const lines *l, const box *b, il_operand operand, char *to
         sides[i] = operand == IL_OUTPUT ? (il_box_side){b->counts[i], stride, (ptrdiff_t)packed}
                                         : (il_box_side){b->counts[i], (ptrdiff_t)packed, stride};
     }
-    il_copy_box(to, from, sides, bytes);
+    const bool streams = l->streams && operand == IL_OUTPUT;
+    il_copy_box(to, from, sides, bytes, streams ? l->crew->kernels->stream : NULL);
+    if (streams)
+        l->crew->kernels->fence();
 }
 
 static bool converts(const lines *l, size_t element_bytes) {
@@ -194,7 +199,7 @@ static void finish_tile(const lines *l, il_desk *desk, const box *b, il_host_til
     const il_request *r = &form->request;
     const bool stores = form->purpose == IL_TO_SCAN && r->out && portion->count > 0;
     char *out = stores ? (char *)r->out + b->offsets[IL_OUTPUT] : NULL;
-    const bool direct = stores && lies_as_tile(l, b, IL_OUTPUT, r->out_bytes);
+    const bool direct = stores && !l->streams && lies_as_tile(l, b, IL_OUTPUT, r->out_bytes);
     char *packed = direct ? out : desk->elements[0];
     tile->out = converts(l, r->out_bytes) ? desk->planes[IL_VALUES] : packed;
     l->kernels->descend(tile);
@@ -253,6 +258,7 @@ void il_scan_lines(const il_crew *crew) {
     const il_algebra algebra = form->request.algebra;
     lines l = {.crew = crew,
                .item_bytes = il_accumulator_bytes(&form->request),
+               .streams = il_streams_output(&form->request) && form->request.in != form->request.out,
                .headed = form->marking.marks_heads || form->offsets.array};
     l.kernels = l.headed ? &kernels->headed[algebra] : &kernels->plain[algebra];
     if (form->factors)
