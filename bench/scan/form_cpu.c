@@ -87,6 +87,7 @@ const bench_case cpu_form_cases[] = {
     {"host/shape/many_short", FORM(AXIS, {1 << 22, 16}, 1, NULL)},
     {"host/shape/tall0", FORM(AXIS, {1 << 18, 256}, 0, NULL)},
     {"host/shape/two_columns", FORM(AXIS, {1 << 25, 2}, 0, NULL)},
+    {"host/shape/rows_of_3", FORM(AXIS, {LARGE / 3, 3}, 1, NULL)},
     {"host/shape/tiny_segments", FORM(OFFSETS, {1, LARGE}, 1, tiny_lengths)},
     {"host/shape/select", FORM(SELECTION, {1, LARGE}, 1, NULL)},
     {"host/shape/recurrence", FORM(RECURRENCE, {1, LARGE}, 1, NULL)},

@@ -147,6 +147,7 @@ const bench_case gpu_form_cases[] = {{"shape/axis/square0", ALONG(1 << 14, 1 << 
                                      {"shape/select", FLAT(SELECTION, NULL)},
                                      {"shape/other/odd_square0", ALONG(16383, 16383, 0)},
                                      {"shape/other/rows_of_17", ALONG(LARGE / 17, 17, 1)},
+                                     {"shape/other/three_columns", ALONG(LARGE / 3, 3, 0)},
                                      {"shape/other/crowded", FLAT(OFFSETS, crowded_lengths)},
                                      {"shape/other/totals_by_key", FLAT(TOTALS_BY_KEY, runs_of_37)},
                                      {"shape/other/recurrence", FLAT(RECURRENCE, NULL)},

@@ -15,8 +15,8 @@ typedef struct il_select_options {
     size_t size;
     void *stream;         /* the call follows the work already queued here */
     const size_t *length; /* as a scan's */
-    /* The room in `out`, or in `values` and `lengths`; default: `count`. Results beyond it are
-     * dropped, but `found` counts them. */
+    /* The room in `out`, or in `values` and `lengths`; 0 stands for `count`, and not for none.
+     * Results beyond it are dropped, but `found` counts them. */
     size_t out_room;
     size_t rest_room;    /* the same for `rest` */
     uint64_t mask;       /* an element is chosen if its flag has one of these bits; default: any */
@@ -40,7 +40,8 @@ IL_API il_status il_partition(il_scanner *scanner, void *out, void *rest, size_t
                               const void *in, const void *flags, size_t count, il_type type,
                               const il_select_options *options);
 
-/* Gives the value and the length of each run of elements with the same bits, and their number. */
+/* Gives the value and the length of each run of elements with the same bits, and their number.
+ * Any of the three may be NULL. */
 IL_API il_status il_run_length_encode(il_scanner *scanner, void *values, void *lengths,
                                       size_t *found, const void *in, size_t count, il_type type,
                                       const il_select_options *options);

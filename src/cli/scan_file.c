@@ -145,7 +145,7 @@ static il_status prepare(job *j) {
                                 il_max(header->count, 1));
 
     const bool needs_no_gpu =
-        strcmp(wanted->device, "auto") == 0 && (j->as_whole || input_bytes(j) < GPU_WORTHY_BYTES);
+        j->as_whole || (strcmp(wanted->device, "auto") == 0 && input_bytes(j) < GPU_WORTHY_BYTES);
     IL_TRY(il_device_open(needs_no_gpu ? "host" : wanted->device,
                           IL_DEVICE_OPTIONS(.threads = wanted->threads), &j->device));
     IL_TRY(il_scanner_create(j->device, IL_SCANNER_OPTIONS(.pinned_budget = staging_bytes),

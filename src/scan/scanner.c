@@ -157,6 +157,17 @@ static il_status run_on_device(il_scanner *scanner, const il_request *request,
     return status;
 }
 
+il_status il_scanner_vet(il_scanner *scanner, const il_request *request) {
+    IL_TRY(claim(scanner));
+    void *previous = il_device_enter(scanner->device);
+    il_status status = catch_up(scanner);
+    if (status == IL_OK && !scanner->device->backend->shares_host_memory)
+        status = il_locate(scanner->device, request, &(il_whereabouts){0});
+    il_device_leave(scanner->device, previous);
+    unclaim(scanner);
+    return status;
+}
+
 il_status il_scanner_run_form(il_scanner *scanner, const il_form *form, void *stream,
                               bool on_device) {
     IL_TRY(il_form_check_memory(form));

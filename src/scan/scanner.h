@@ -62,11 +62,16 @@ il_status il_scanner_finish(il_scanner *scanner, void *stream);
 il_status il_scanner_offload(il_scanner *scanner, const il_request *request,
                              const il_whereabouts *where, void *stream);
 
-/* Checks the form's memory, and runs it. This one enters the device itself. */
-il_status il_scanner_run_form(il_scanner *scanner, const il_form *form, void *stream,
-                              bool on_device);
-
 /* Runs a form on the side where its memory is. */
 il_status il_route_form(il_scanner *scanner, const il_form *form, void *stream, bool on_device);
+
+/* ---- These two enter the device themselves ---- */
+
+/* Returns what the request would be refused for, without running it. */
+il_status il_scanner_vet(il_scanner *scanner, const il_request *request);
+
+/* Checks the form's memory, and runs it. */
+il_status il_scanner_run_form(il_scanner *scanner, const il_form *form, void *stream,
+                              bool on_device);
 
 #endif

@@ -389,9 +389,9 @@ def test_each_line_along_an_axis_is_a_scan_of_its_own(scan, memory, axis, dtype,
     assert_same(found, np.apply_along_axis(cumsum, axis, values))
 
 
-def test_an_axis_takes_the_other_options(scan, device):
+def test_an_axis_takes_the_other_options_and_needs_no_gpu(scan):
     values = np.arange(9, dtype="f8").reshape(3, 3)
-    found = scan(values, "--axis=1", "--reverse", "--dtype=int16", "--device", device)
+    found = scan(values, "--axis=1", "--reverse", "--dtype=int16", "--device=cuda")
     assert_same(found, np.array([[3, 3, 2], [12, 9, 5], [21, 15, 8]], "i2"))
     found = scan(values, "--axis=0", "--exclusive", "--op=prod")
     assert_same(found, np.array([[1.0, 1, 1], [0, 1, 2], [0, 4, 10]]))
@@ -419,8 +419,8 @@ def test_offsets_start_the_scan_again(scan, memory, dtype):
 @pytest.mark.parametrize(
     ("offsets", "arguments", "status", "message"),
     [
-        ([0, 7, 5, 20000], [], 1, "offset 2 of offsets.npy is 5"),
-        ([0, -1, 20000], [], 1, "offset 1 of offsets.npy is -1"),
+        ([0, 7, 5, 20000], [], 1, "offsets.npy: offsets[2] is 5"),
+        ([0, -1, 20000], [], 1, "offsets[1] is -1"),
         ([0, 20001], [], 1, "number of elements, which is 20000"),
         ([0.0, 20000.0], [], 1, "flat array of integers"),
         ([[0, 20000]], [], 1, "flat array of integers"),

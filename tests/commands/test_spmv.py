@@ -11,7 +11,7 @@ sparse = pytest.importorskip("scipy.sparse")
 
 
 def assert_product_is_scipys(run, path, device):
-    matrix = sparse.csr_matrix(io.mmread(path)).astype(float)
+    matrix = sparse.csr_array(io.mmread(path)).astype(float)
     x = 1 / np.arange(1, matrix.shape[1] + 1)
     result = run("spmv", str(path), device)
     assert (result.returncode, result.stderr) == (0, "")
@@ -39,7 +39,7 @@ def test_matrices_with_long_and_empty_rows(run, device, tmp_path, kind):
     path = tmp_path / "matrix.mtx"
     io.mmwrite(
         path,
-        sparse.coo_matrix(forms.get(kind, dense[:200])),
+        sparse.coo_array(forms.get(kind, dense[:200])),
         field="pattern" if kind == "pattern" else "real",
         symmetry=kind if "symmetric" in kind else "general",
     )

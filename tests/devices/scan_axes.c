@@ -161,7 +161,8 @@ static void check_drawn_scan(random_source *r, problem *p) {
     check_problem(r, p);
 }
 
-/* Factors near 1 in size keep every earlier element in a result. A few zeros start afresh. */
+/* Factors near 1 in size keep every earlier element in a result. A few zeros start afresh,
+ * and tiny ones take a GPU's path for factors that are out of range. */
 static void check_drawn_recurrence(random_source *r, problem *p) {
     const il_type type = draw(r, 2) ? IL_F32 : IL_F64;
     write_number(&p->initial, 0, type, (number){.real = -2.5});
@@ -174,6 +175,8 @@ static void check_drawn_recurrence(random_source *r, problem *p) {
     p->factors.contents = draw_values(~p->seed, p->factors.span, type, IL_PROD);
     for (size_t zeros = draw(r, 3); zeros > 0; zeros--)
         write_number(p->factors.contents, draw(r, p->factors.span), type, (number){0});
+    for (size_t tiny = draw(r, 2) * (p->factors.span / 500); tiny > 0; tiny--)
+        write_number(p->factors.contents, draw(r, p->factors.span), type, (number){.real = 3e-10});
     check_problem(r, p);
 }
 

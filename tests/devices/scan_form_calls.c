@@ -89,7 +89,7 @@ TEST(segments_need_one_whole_description) {
     assert_refused(reduce_by(IL_SEGMENTS(.count = 1)), "one of `flags`, `keys` and `offsets`");
     assert_refused(reduce_by(IL_SEGMENTS(.flags = flags, .offsets = in)), "not 2");
     assert_refused(reduce_by(IL_SEGMENTS(.keys = in, .count = 1)), "need their `type`");
-    assert_refused(reduce_by(IL_SEGMENTS(.flags = flags)), "the room in `totals`");
+    assert_refused(reduce_by(IL_SEGMENTS(.flags = flags, .found = &found)), "the room in `totals`");
     assert_refused(reduce_by(IL_SEGMENTS(.offsets = in, .type = IL_F32)), "32 or 64 bits");
     assert_refused(reduce_by(IL_SEGMENTS(.offsets = in, .count = SIZE_MAX)), "more than any");
     assert_refused(reduce_by(IL_SEGMENTS(.offsets = in, .found = &found)), "by flags or keys");
@@ -130,12 +130,12 @@ static void check_wrong_offset(trial_memory memory, size_t index, int32_t value,
 
 TEST(wrong_offsets_give_an_error_and_nothing_is_written) {
     for (trial_memory memory = ON_DEVICE; memory <= PAGEABLE; memory++) {
-        check_wrong_offset(memory, 0, 1, "offsets[0] is wrong");
-        check_wrong_offset(memory, 2049, 7, "offsets[2049] is wrong");
-        check_wrong_offset(memory, 4096, -1, "offsets[4096] is wrong");
-        check_wrong_offset(memory, 77, INT32_MAX, "offsets[77] is wrong");
-        check_wrong_offset(memory, SEGMENTS, COUNT + 1, "offsets[6000] is wrong");
-        check_wrong_offset(memory, SEGMENTS, COUNT - 1, "offsets[6000] is wrong");
+        check_wrong_offset(memory, 0, 1, "offsets[0] is 1; the 6001 offsets of 6000 segments");
+        check_wrong_offset(memory, 2049, 7, "offsets[2049] is 7");
+        check_wrong_offset(memory, 4096, -1, "offsets[4096] is -1");
+        check_wrong_offset(memory, 77, INT32_MAX, "offsets[77] is 2147483647");
+        check_wrong_offset(memory, SEGMENTS, COUNT + 1, "offsets[6000] is 60001");
+        check_wrong_offset(memory, SEGMENTS, COUNT - 1, "number of elements, which is 60000");
     }
     placed values = place_guarded(ON_DEVICE, (int32_t[]){1, 2, 3}, 12, 0);
     assert_ok(il_scan_segments(shared_scanner, values.array, values.array, 3,

@@ -112,8 +112,8 @@ TEST(float_sums_keep_their_bits_from_round_to_round) {
 }
 
 SCAN_TEST_MAIN(cmocka_unit_test(float_sums_keep_their_bits_from_round_to_round),
+               cmocka_unit_test(more_than_2_to_the_32_bytes),
+               cmocka_unit_test(more_than_2_to_the_32_wide_integers),
                cmocka_unit_test(strides_past_2_to_the_32_bytes),
                cmocka_unit_test(strides_past_2_to_the_32_floats),
-               cmocka_unit_test(segments_and_ranks_past_2_to_the_32),
-               cmocka_unit_test(more_than_2_to_the_32_bytes),
-               cmocka_unit_test(more_than_2_to_the_32_wide_integers))
+               cmocka_unit_test(segments_and_ranks_past_2_to_the_32))

@@ -145,7 +145,7 @@ static size_t expect_totals(const problem *p, const described *d, char *totals, 
 static void check_reduction(problem *p, memory_picker *picker, described d) {
     il_segments *segments = &d.segments;
     if (!segments->offsets)
-        segments->count = draw(&p->r, 3) ? p->segments + 2 : draw(&p->r, p->segments + 1);
+        segments->count = draw(&p->r, 3) ? p->segments + 2 : 1 + draw(&p->r, p->segments + 1);
     placed in = place_picked(picker, p->values, p->count + p->spare, p->type);
     placed totals = place_picked(picker, NULL, segments->count, p->options.out_type);
     placed keys = place_picked(picker, NULL, segments->count, segments->type);

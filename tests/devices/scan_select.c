@@ -77,7 +77,7 @@ static void check_selection(problem *p, manner how) {
     options.mask = draw(&p->r, 3) == 0 ? 0x55 : 0;
     options.invert = (int)draw(&p->r, 2);
     options.out_room = draw_room(p);
-    options.rest_room = draw_room(p);
+    options.rest_room = how == SELECTS ? 0 : draw_room(p);
     void *values = random_bytes(p->seed, p->most * il_type_bytes(type));
     void *flags = flags_itself ? values : draw_flags(p, options.flag_type);
     placed in = place_picked(&p->picker, values, p->most, type);
@@ -107,6 +107,7 @@ static void check_selection(problem *p, manner how) {
     check_outlet(p, &out, "out");
     check_outlet(p, &rest, "rest");
     size_t counted = SIZE_MAX;
+    options.rest_room = 0;
     assert_ok(il_select(shared_scanner, NULL, &counted, NULL, by, p->most, type, &options));
     assert_int_equal(counted, chosen);
     assert_placed_holds(&in, values, type, "in", p->seed);
@@ -147,6 +148,10 @@ static void check_run_lengths(problem *p) {
     assert_placed_holds(&found, &values.count, IL_U64, "found", p->seed);
     check_outlet(p, &values, "values");
     check_outlet(p, &lengths, "lengths");
+    size_t runs = SIZE_MAX;
+    assert_ok(
+        il_run_length_encode(shared_scanner, NULL, NULL, &runs, in.array, p->most, type, &options));
+    assert_int_equal(runs, values.count);
     release(&in);
     free(elements);
 }

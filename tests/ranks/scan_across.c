@@ -78,6 +78,23 @@ TEST(the_programs_own_messages_are_left_alone) {
     assert_ok(il_scanner_destroy(scanner));
 }
 
+TEST(an_output_that_is_too_short_on_one_rank_fails_on_all) {
+    enum { COUNT = 1 << 16 };
+    il_scanner *scanner;
+    assert_ok(il_scanner_create(device, NULL, &scanner));
+    int is_short = rank == 0 && device_info.kind == IL_DEVICE_SIM;
+    placed in = place_guarded(PAGEABLE, NULL, COUNT, 0);
+    placed out = place_guarded(ON_DEVICE, NULL, is_short ? COUNT - 4096 : COUNT, 0);
+    const il_status status =
+        il_scan_across(scanner, MPI_COMM_WORLD, out.array, in.array, COUNT, IL_U8, NULL);
+    MPI_Bcast(&is_short, 1, MPI_INT, 0, MPI_COMM_WORLD);
+    assert_int_equal(status, is_short ? IL_ERR_ARGUMENT : IL_OK);
+    assert_int_equal(first_wrong(&out, in.image, IL_U8) == ALL_RIGHT, is_short);
+    release(&out);
+    release(&in);
+    assert_ok(il_scanner_destroy(scanner));
+}
+
 TEST(one_ranks_mistake_fails_on_all_and_writes_nothing) {
     il_scanner *scanner;
     assert_ok(il_scanner_create(device, NULL, &scanner));
@@ -106,4 +123,5 @@ TEST(one_ranks_mistake_fails_on_all_and_writes_nothing) {
 
 RANKS_MAIN(cmocka_unit_test(uneven_shares_get_the_bits_of_one_scan),
            cmocka_unit_test(the_programs_own_messages_are_left_alone),
+           cmocka_unit_test(an_output_that_is_too_short_on_one_rank_fails_on_all),
            cmocka_unit_test(one_ranks_mistake_fails_on_all_and_writes_nothing))

@@ -39,14 +39,8 @@ static il_status read_all(il_npy_reader *reader, il_segments *segments, size_t m
 /* The scan would refuse them too, but only after the whole array had been read. */
 static il_status check(const il_segments *segments, const char *path, size_t elements) {
     const il_offsets offsets = {segments->offsets, segments->count, IL_I64};
-    for (size_t i = 0; i <= offsets.segments; i++) {
-        if (il_is_wrong_offset(&offsets, i, elements))
-            return IL_FAIL(IL_ERR_ARGUMENT,
-                           "offset %zu of %s is %lld; offsets must begin at 0, never decrease, and "
-                           "end at the number of elements, which is %zu",
-                           i, path, (long long)il_read_offset(&offsets, i), elements);
-    }
-    return IL_OK;
+    const il_status status = il_check_offsets(&offsets, elements);
+    return status == IL_OK ? IL_OK : IL_FAIL(status, "%s: %s", path, il_last_error());
 }
 
 il_status il_npy_read_offsets(il_segments *segments, const char *path, size_t elements,

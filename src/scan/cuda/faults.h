@@ -2,8 +2,7 @@
 #ifndef IL_SCAN_CUDA_FAULTS_H
 #define IL_SCAN_CUDA_FAULTS_H
 
-#include <stdbool.h>
-#include <stddef.h>
+#include "scan/forms/offsets.h"
 
 /* Why a scanner's scratch can no longer be trusted. Graphs may hold on to it, so this is for good.
  */
@@ -13,8 +12,10 @@ typedef struct il_faults {
     il_ruin ruin;
     /* A scan that met one of these did nothing. */
     bool wrong_carry;
-    size_t wrong_offset; /* its index + 1 */
+    bool has_wrong_offset;
     size_t wrong_length;
+    /* These are written before the above. */
+    il_wrong_offset wrong_offset;
     size_t most_length;
 } il_faults;
 

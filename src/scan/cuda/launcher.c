@@ -49,7 +49,7 @@ il_status il_launcher_reserve(il_launcher *launcher, const il_request *request, 
                               size_t words) {
     if (tiles >> IL_TICKET_BITS > 0)
         return IL_FAIL(IL_ERR_ARGUMENT,
-                       "%zu elements are more than one launch can scan; pass them in pieces",
+                       "%zu elements are more than one launch can scan; split the call",
                        request->count);
     if (words <= launcher->words && !launcher->needs_clearing)
         return IL_OK;
@@ -103,13 +103,13 @@ static il_status take_refusal(volatile il_faults *faults) {
         faults->wrong_carry = false;
         return il_refuse_carry();
     }
-    if (met.wrong_offset) {
-        faults->wrong_offset = 0;
-        return il_refuse_offset(met.wrong_offset - 1);
+    if (met.has_wrong_offset) {
+        faults->has_wrong_offset = false;
+        return il_refuse_offset(faults->wrong_offset);
     }
     if (met.wrong_length) {
         faults->wrong_length = 0;
-        return il_refuse_length(met.wrong_length, met.most_length);
+        return il_refuse_length(met.wrong_length, faults->most_length);
     }
     return IL_OK;
 }

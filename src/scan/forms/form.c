@@ -107,10 +107,3 @@ il_status il_refuse_length(size_t length, size_t count) {
     return IL_FAIL(IL_ERR_ARGUMENT, "*length is %zu, which is more than the count of %zu", length,
                    count);
 }
-
-il_status il_refuse_offset(size_t index) {
-    return IL_FAIL(IL_ERR_ARGUMENT,
-                   "offsets[%zu] is wrong; offsets must begin at 0, never decrease, and end at the "
-                   "number of elements",
-                   index);
-}

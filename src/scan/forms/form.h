@@ -95,7 +95,6 @@ il_status il_form_begin(il_form *form, il_scan_options *chosen, const il_scan_op
 il_form il_form_to_count(const il_form *form, size_t *found);
 
 il_status il_refuse_length(size_t length, size_t count);
-il_status il_refuse_offset(size_t index);
 
 #endif
 #endif

@@ -26,6 +26,28 @@ IL_ANYWHERE bool il_is_wrong_offset(const il_offsets *offsets, size_t index, siz
            (index == offsets->segments && offset != length);
 }
 
+/* What its error says of one. */
+typedef struct il_wrong_offset {
+    size_t index;
+    size_t value;
+    size_t segments;
+    size_t length;
+} il_wrong_offset;
+
+IL_ANYWHERE il_wrong_offset il_describe_offset(const il_offsets *offsets, size_t index,
+                                               size_t length) {
+    const il_wrong_offset wrong = {index, il_read_offset(offsets, index), offsets->segments,
+                                   length};
+    return wrong;
+}
+
+#ifndef __CUDACC__
+il_status il_refuse_offset(il_wrong_offset wrong);
+
+/* Refuses the first that is wrong. */
+il_status il_check_offsets(const il_offsets *offsets, size_t length);
+#endif
+
 /* Boundaries and positions count in the scan's direction. Boundary j ends the j-th segment met. */
 typedef struct il_boundaries {
     il_offsets offsets;

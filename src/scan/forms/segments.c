@@ -41,7 +41,7 @@ static il_status describe(il_form *form, const il_segments *segments) {
                        "`found` and `found_keys` are only for a reduction by flags or keys");
     if (given.found_keys && given.flags)
         return IL_FAIL(IL_ERR_ARGUMENT, "`found_keys` needs segments with `keys`");
-    if (form->purpose == IL_TO_REDUCE && !given.offsets && given.count == 0 && !given.found &&
+    if (form->purpose == IL_TO_REDUCE && !given.offsets && given.count == 0 && form->request.out &&
         form->request.count > 0)
         return IL_FAIL(IL_ERR_ARGUMENT,
                        "a reduction by flags or keys needs the segments' `count`: the room in "

@@ -31,6 +31,9 @@ static il_status run_selection(il_scanner *scanner, il_form *form, const void *f
     il_select_options chosen;
     IL_TRY(IL_READ_OPTIONS(il_select_options, &chosen, options));
     IL_TRY(il_check_type("type", request->type));
+    if (chosen.length_type || (chosen.rest_room && form->purpose == IL_TO_SELECT))
+        return IL_FAIL(IL_ERR_ARGUMENT,
+                       "`length_type` is only for run lengths, and `rest_room` for a partition");
     IL_TRY(describe_flags(&form->marking, flags, &chosen));
     request->in_bytes = request->out_bytes = il_types[request->type].bytes;
     il_axes_of_line(&form->axes, request);
@@ -79,15 +82,14 @@ il_status il_run_length_encode(il_scanner *scanner, void *values, void *lengths,
                                const void *in, size_t count, il_type type,
                                const il_select_options *options) {
     IL_REQUIRE(scanner);
-    if (count > 0) {
-        IL_REQUIRE(lengths);
+    if (count > 0)
         IL_REQUIRE(in);
-    }
     il_select_options chosen;
     IL_TRY(IL_READ_OPTIONS(il_select_options, &chosen, options));
     IL_TRY(il_check_type("type", type));
-    if (chosen.mask || chosen.flag_type || chosen.invert)
-        return IL_FAIL(IL_ERR_ARGUMENT, "%s has no `mask`, `flag_type` or `invert`", __func__);
+    if (chosen.mask || chosen.flag_type || chosen.invert || chosen.rest_room)
+        return IL_FAIL(IL_ERR_ARGUMENT, "%s has no `mask`, `flag_type`, `invert` or `rest_room`",
+                       __func__);
     const il_type length_type = chosen.length_type ? chosen.length_type : IL_I64;
     IL_TRY(il_check_index_type("length_type", length_type));
     if (count > UINT64_MAX >> (64 - il_types[length_type].digits))

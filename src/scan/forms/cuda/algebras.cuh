@@ -102,33 +102,61 @@ IL_DEVICE_INLINE double advance(double y, SCALED64 factor, double addend) {
     return il_advance64(y, factor, addend);
 }
 
+template <class Real> IL_DEVICE_INLINE Real advance(Real y, Real factor, Real addend) {
+    return y * factor + addend;
+}
+
+template <class Real> struct alignas(2 * sizeof(Real)) recurrence_step {
+    Real addend;
+    Real factor;
+};
+
 /* A prefix is a total whose addend is y. Nothing reads its factor, so that is never computed. */
-template <class Real, class Scaled> struct recurrence_on {
-    struct alignas(2 * sizeof(Real)) item {
-        Real addend;
-        Real factor;
-    };
+template <class Real, class Factor> struct recurrence_on {
+    using item = recurrence_step<Real>;
     struct total {
-        Scaled factor;
+        Factor factor;
         Real addend;
     };
     using result = Real;
     const il_form_launch &launch;
 
     IL_DEVICE_INLINE total identity() const {
-        return {{1, 0}, bits_as<Real>(launch.form.request.empty)};
+        return {convert<Factor>(Real{1}), bits_as<Real>(launch.form.request.empty)};
     }
     static IL_DEVICE_INLINE total combine(total left, total right) {
         return {ops::product(left.factor, right.factor),
                 advance(left.addend, right.factor, right.addend)};
     }
     static IL_DEVICE_INLINE total lift(item step) {
-        return {convert<Scaled>(step.factor), step.addend};
+        return {convert<Factor>(step.factor), step.addend};
     }
     static IL_DEVICE_INLINE Real finish(total prefix) {
         return prefix.addend;
     }
 };
+
+/* Whether no product of these factors leaves the range of f32. Plain numbers then give the same
+ * bits as scaled ones, in a third of the instructions. */
+template <unsigned Count, class Real>
+IL_DEVICE_INLINE bool stays_in_range(const recurrence_step<Real> *steps) {
+    constexpr Real limit = 1U << (120 / Count);
+    bool all = true;
+#pragma unroll
+    for (unsigned i = 0; i < Count; i++) {
+        const Real size = fabs(steps[i].factor);
+        all &= size < limit && (size >= 1 / limit || size == 0);
+    }
+    return all;
+}
+
+/* Between the totals of recurrences with either kind of factor. */
+template <class To, class From> IL_DEVICE_INLINE To recast(From from) {
+    if constexpr (std::is_same_v<To, From>)
+        return from;
+    else
+        return {convert<decltype(To::factor)>(from.factor), from.addend};
+}
 
 } // namespace il
 

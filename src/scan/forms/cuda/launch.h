@@ -2,6 +2,7 @@
  *
  *     lines.cuh    scanning a tile of lines        walk.cuh     moving it in and out
  *     chain.cuh    what came before it             marks.cuh    flags and keys, and their ranks
+ *     own.cuh      a thread's part of it           tree.cuh     the block's
  *     select.cu    selection                       offsets.cuh  the boundaries in a tile
  *     survey.cu    checking offsets                totals.cuh   writing those of segments */
 #ifndef IL_SCAN_FORMS_CUDA_LAUNCH_H

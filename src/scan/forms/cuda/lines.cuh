@@ -4,6 +4,7 @@
 #define IL_SCAN_FORMS_CUDA_LINES_CUH
 
 #include "scan/forms/cuda/chain.cuh"
+#include "scan/forms/cuda/own.cuh"
 #include "scan/forms/cuda/totals.cuh"
 #include "scan/forms/cuda/tree.cuh"
 #include "scan/forms/cuda/walk.cuh"
@@ -21,13 +22,9 @@ template <class Definition> struct lines_scan {
     static constexpr unsigned tile_bits = detail::log2(tile_items);
     static constexpr unsigned own_items = tile_items / IL_TILE_THREADS;
     static constexpr unsigned own_bits = tile_bits - IL_THREAD_BITS;
-    /* A thread's items are in runs, whose trees it builds again since registers cannot keep them.
-     */
-    static constexpr unsigned run_items = sizeof(item) <= 8 ? 8 : 4;
 
-    static constexpr unsigned own_runs = own_items / run_items;
-    using run_totals = typename Definition::total[own_runs];
-
+    using own_type = own_items_of<Definition, own_items>;
+    using heads_word = typename own_type::heads_word;
     using marks_type = tile_marks<tile_bits>;
     using chain_type = line_chain<algebra_type, tile_bits>;
     using walk_type = box_walk<tile_bits>;
@@ -96,9 +93,6 @@ template <class Definition> struct lines_scan {
     }
     IL_DEVICE_INLINE item *own() const {
         return shared.items + il_padded(threadIdx.x * own_items, tile_bits);
-    }
-    IL_DEVICE_INLINE result &own_result(unsigned index) const {
-        return *reinterpret_cast<result *>(own() + index);
     }
     IL_DEVICE_INLINE unsigned axis_bits() const {
         return launch.box.cuts[0].bits;
@@ -187,8 +181,6 @@ template <class Definition> struct lines_scan {
 
     /* ---- The scan ---- */
 
-    using heads_word = word_like<uint8_t[own_items / 8]>;
-
     IL_DEVICE_INLINE heads_word own_heads(unsigned line_levels) const {
         if (has_segments())
             return reinterpret_cast<const heads_word *>(shared.marks.rows)[threadIdx.x];
@@ -196,83 +188,26 @@ template <class Definition> struct lines_scan {
         return begins_line ? static_cast<heads_word>(launch.box.heads) : 0;
     }
 
-    static IL_DEVICE_INLINE uint32_t heads_of(heads_word heads, unsigned first, unsigned count) {
-        return static_cast<uint32_t>(heads >> (first / 32 * 32)) & ((1U << count) - 1)
-                                                                       << first % 32;
-    }
-
-    /* What the compiler knew of them from the first time would hold registers in between. */
-    static IL_DEVICE_INLINE heads_word forgotten(heads_word heads) {
-        const uint32_t high =
-            sizeof heads > 4 ? ptx::opaque(static_cast<uint32_t>(uint64_t{heads} >> 32)) : 0;
-        return static_cast<heads_word>(uint64_t{high} << 32 |
-                                       ptx::opaque(static_cast<uint32_t>(heads)));
-    }
-
-    IL_DEVICE_INLINE block build_runs(thread_tree<block, own_runs> &tree, const run_totals &totals,
-                                      heads_word heads) const {
-        heads = forgotten(heads);
-        return tree.build(algebra().merging(), [&](unsigned run) {
-            return block{totals[run], heads_of(heads, run * run_items, run_items)};
-        });
-    }
-
-    IL_DEVICE_INLINE block build_run(thread_tree<block, run_items> &tree, unsigned run,
-                                     heads_word heads) const {
-        const unsigned first = run * run_items;
-        heads = forgotten(heads);
-        return tree.build(algebra().merging(), [&](unsigned i) {
-            return block{Definition::lift(own()[first + i]), heads_of(heads, first + i, 1)};
-        });
-    }
-
     /* Whatever lies past the end is combined too, but enters no result. */
     IL_DEVICE_INLINE void scan() const {
+        const il_form &form = launch.form;
         const unsigned levels = ::max(axis_bits(), own_bits) - own_bits;
-        const heads_word heads = own_heads(levels);
+        own_type mine{algebra(), own(), own_heads(levels), {}};
         line_tree<typename Definition::total> threads;
-        run_totals totals;
-#pragma unroll
-        for (unsigned run = 0; run < own_runs; run++) {
-            thread_tree<block, run_items> tree;
-            totals[run] = build_run(tree, run, heads).value;
-        }
-        thread_tree<block, own_runs> runs;
-        const block total = threads.build(algebra().merging(), build_runs(runs, totals, heads),
-                                          levels, shared.totals);
+        const block total = threads.build(algebra().merging(), mine.build(), levels, shared.totals);
 
         const unsigned line = threadIdx.x >> levels;
-        const bool is_last =
-            start() + (size_t{1} << axis_bits()) >= length + il_passes_end(&launch.form);
+        const bool is_last = start() + (size_t{1} << axis_bits()) >= length + il_passes_end(&form);
         if (!is_last && (threadIdx.x + 1) >> levels > line)
             chain().publish(line, total);
         if (ranks_marks())
             marks().gather();
-        const prefixes<block> ends = threads.descend(
-            algebra().applying(), chain().ends(line, total, has_segments()), levels);
-        build_runs(runs, totals, heads); /* again, or it would spill while the block waits */
-        runs.descend(algebra().applying(), ends,
-                     [&](unsigned run, prefixes<block> around) { scan_run(run, around, heads); });
-        if (launch.form.request.exclusive && launch.form.purpose == IL_TO_SCAN)
-            empty_heads(heads);
-    }
-
-    IL_DEVICE_INLINE void scan_run(unsigned run, prefixes<block> around, heads_word heads) const {
-        const il_form &form = launch.form;
-        const bool exclusive = form.request.exclusive || form.purpose == IL_TO_REDUCE;
-        thread_tree<block, run_items> tree;
-        build_run(tree, run, heads);
-        tree.descend(algebra().applying(), around, [&](unsigned i, prefixes<block> found) {
-            own_result(run * run_items + i) =
-                algebra().finish(pick(exclusive, found.exclusive.value, found.inclusive.value));
-        });
-    }
-
-    /* A reduction keeps what runs over a head, which is the total of the segment before. */
-    IL_DEVICE_INLINE void empty_heads(heads_word heads) const {
-#pragma unroll 1
-        for (uint64_t rest = heads; rest; rest ^= uint64_t{1} << highest_bit(rest))
-            own_result(highest_bit(rest)) = bits_as<result>(launch.form.request.empty);
+        const prefixes<block> ends = chain().ends(line, total, has_segments());
+        mine.descend(threads.descend(algebra().applying(), ends, levels),
+                     form.request.exclusive || form.purpose == IL_TO_REDUCE);
+        /* A reduction keeps what runs over a head, which is the total of the segment before. */
+        if (form.request.exclusive && form.purpose == IL_TO_SCAN)
+            mine.set_heads(bits_as<result>(form.request.empty));
     }
 
     /* ---- Out ---- */
@@ -322,7 +257,10 @@ __global__ void __launch_bounds__(IL_TILE_THREADS, lines_blocks_per_sm<Definitio
     il_scratch *scratch = launch.common.scratch;
     if (const size_t wrong = launch.form.offsets.array ? scratch->wrong_offset : 0) {
         if (is_last_to_finish(launch.common) && threadIdx.x == 0) {
-            launch.common.faults->wrong_offset = ~wrong + 1;
+            const_cast<il_faults *>(launch.common.faults)->wrong_offset =
+                il_describe_offset(&launch.form.offsets, ~wrong, scan.length);
+            __threadfence_system();
+            launch.common.faults->has_wrong_offset = true;
             scratch->wrong_offset = 0;
         }
         return;

@@ -72,8 +72,9 @@ IL_DEVICE_INLINE void write_totals_by_marks(const tile_marks<TileBits> &marks, R
         const size_t segment = reverse ? all - ended : ended - 1;
         if (position == 0 || segment >= form.room)
             return;
-        write_element(form.request, form.request.out, segment,
-                      result_at(own_warp() * marks.strip_items + at));
+        if (form.request.out)
+            write_element(form.request, form.request.out, segment,
+                          result_at(own_warp() * marks.strip_items + at));
         if (form.found_keys)
             with_word_of(form.marking.bytes, [&](auto key) {
                 using word = decltype(key);

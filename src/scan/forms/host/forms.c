@@ -44,11 +44,7 @@ static il_status check_offsets(const il_crew *crew) {
                           il_read_offset(offsets, offsets->segments) != crew->length};
     il_pool_for(crew->pool, crew->threads, offsets->segments / OFFSETS_PER_SHARE + 1, survey_share,
                 &s);
-    for (size_t i = 0; s.found_wrong && i <= offsets->segments; i++) {
-        if (il_is_wrong_offset(offsets, i, crew->length))
-            return il_refuse_offset(i);
-    }
-    return IL_OK;
+    return s.found_wrong ? il_check_offsets(offsets, crew->length) : IL_OK;
 }
 
 /* ---- The work ---- */

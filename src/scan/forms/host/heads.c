@@ -88,7 +88,7 @@ static void write_at_marks(const il_crew *crew, il_desk *desk, const il_portion 
     const size_t met = portion->marks_ahead + skipped - 1; /* segments that ended earlier */
     const bool reverse = crew->form->request.reverse;
     const size_t first = reverse ? crew->all_marks - met - count : met;
-    if (count == 0 || first >= room)
+    if (count == 0 || first >= room || !out)
         return;
     char *picked = desk->elements[1];
     il_mark_kernels_for(crew, bytes)

@@ -258,7 +258,8 @@ void il_scan_lines(const il_crew *crew) {
     const il_algebra algebra = form->request.algebra;
     lines l = {.crew = crew,
                .item_bytes = il_accumulator_bytes(&form->request),
-               .streams = il_streams_output(&form->request) && form->request.in != form->request.out,
+               .streams =
+                   il_streams_output(&form->request) && form->request.in != form->request.out,
                .headed = form->marking.marks_heads || form->offsets.array};
     l.kernels = l.headed ? &kernels->headed[algebra] : &kernels->plain[algebra];
     if (form->factors)
