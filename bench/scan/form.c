@@ -36,10 +36,12 @@ size_t crowded_lengths(size_t segment, size_t count, uint32_t word) {
 }
 
 static void make_segments(form_arrays *a, length_law *law, size_t count) {
-    a->offsets = allocate(2 * count * sizeof *a->offsets); /* of which few pages are touched */
+    a->offsets =
+        allocate((2 * count + 1) * sizeof *a->offsets); /* of which few pages are touched */
     a->keys = allocate(count * sizeof *a->keys);
     a->offsets[0] = 0;
-    for (size_t at = 0; at < count; a->offsets[++a->segments] = (int32_t)at) {
+    for (size_t at = 0; at < count && a->segments < 2 * count;
+         a->offsets[++a->segments] = (int32_t)at) {
         uint32_t word;
         fill_with_random_words(&word, 1);
         for (const size_t end = il_min(at + law(a->segments, count, word), count); at < end; at++)

@@ -40,8 +40,8 @@ static int find_duplicate(MPI_Comm communicator, MPI_Comm *duplicate) {
         return code;
     MPI_Comm_set_errhandler(*duplicate, MPI_ERRORS_RETURN);
     // NOLINTNEXTLINE(performance-no-int-to-ptr): an attribute is a pointer, and a handle fits one
-    return MPI_Comm_set_attr(communicator, duplicate_key,
-                             (void *)(intptr_t)MPI_Comm_c2f(*duplicate));
+    value = (void *)(intptr_t)MPI_Comm_c2f(*duplicate);
+    return MPI_Comm_set_attr(communicator, duplicate_key, value);
 }
 
 static bool succeeded(il_ranks *ranks, int code) {

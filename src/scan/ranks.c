@@ -104,17 +104,18 @@ static il_status begin(job *j, il_scanner *scanner, bool reduces, const il_scan_
     return IL_OK;
 }
 
-static il_status finish(job *j, il_scanner *scanner) {
+static il_status finish(const job *j, il_scanner *scanner) {
     const il_request *r = &j->request;
     il_carry carry;
-    j->options.carry = &carry;
-    j->options.total = NULL;
+    il_scan_options options = j->options;
+    options.carry = &carry;
+    options.total = NULL;
     if (r->out && r->count > 0) {
         il_digest_to_carry(&carry, &(r->reverse ? &j->after : &j->before)->digest, r);
-        IL_TRY(il_scan(scanner, r->out, r->in, r->count, r->type, &j->options));
+        IL_TRY(il_scan(scanner, r->out, r->in, r->count, r->type, &options));
     }
     il_digest_to_carry(&carry, &j->own.digest, r);
-    return r->total ? il_reduce(scanner, r->total, NULL, 0, r->type, &j->options) : IL_OK;
+    return r->total ? il_reduce(scanner, r->total, NULL, 0, r->type, &options) : IL_OK;
 }
 
 il_status il_private_scan_across(il_scanner *scanner, il_ranks *ranks, bool reduces, void *out,

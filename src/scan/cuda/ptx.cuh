@@ -41,6 +41,17 @@ IL_DEVICE_INLINE void store_once(uint4 *to, uint4 value) {
                  "r"(value.y), "r"(value.z), "r"(value.w));
 }
 
+template <class Word> IL_DEVICE_INLINE void store_once(Word *to, Word value) {
+    if constexpr (sizeof value == 8) // NOLINT(bugprone-branch-clone): it does not read the text
+        asm volatile("st.global.cs.u64 [%0], %1;" ::"l"(to), "l"(value));
+    else if constexpr (sizeof value == 4)
+        asm volatile("st.global.cs.u32 [%0], %1;" ::"l"(to), "r"(value));
+    else if constexpr (sizeof value == 2)
+        asm volatile("st.global.cs.u16 [%0], %1;" ::"l"(to), "h"(value));
+    else
+        asm volatile("st.global.cs.u8 [%0], %1;" ::"l"(to), "r"(unsigned{value}));
+}
+
 /* The compiler reuses nothing that it has computed from the value. */
 IL_DEVICE_INLINE uint32_t opaque(uint32_t value) {
     asm volatile("mov.b32 %0, %0;" : "+r"(value));

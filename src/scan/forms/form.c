@@ -60,8 +60,8 @@ void il_form_move(il_form *form, const void *const starts[IL_FORM_REGIONS]) {
         [IL_REGION_FOUND] = (const void **)&form->found};
     for (size_t i = 0; i < IL_FORM_REGIONS; i++) {
         if (regions[i].bytes > 0)
-            *pointers[i] = (const char *)starts[i] +
-                           ((const char *)*pointers[i] - (const char *)regions[i].start);
+            *pointers[i] =
+                (const char *)starts[i] + ((uintptr_t)*pointers[i] - (uintptr_t)regions[i].start);
     }
 }
 

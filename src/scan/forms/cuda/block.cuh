@@ -51,7 +51,7 @@ IL_DEVICE_INLINE void end_block(const il_form_launch &launch, ticket drawn) {
 
 /* Marks the line as not wanted again, which leaves the cache to the prefetched tiles. */
 template <class T> IL_DEVICE_INLINE void store_once(T *to, T value) {
-    __stcs(reinterpret_cast<word_like<T> *>(to), bits_as<word_like<T>>(value));
+    ptx::store_once(reinterpret_cast<word_like<T> *>(to), bits_as<word_like<T>>(value));
 }
 
 template <class Visit> IL_DEVICE_INLINE void with_word_of(size_t bytes, Visit visit) {

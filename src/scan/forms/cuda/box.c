@@ -49,7 +49,8 @@ static unsigned fitting_axis_bits(const planner *p) {
         spare += p->needed[i] - p->bits[i];
     const unsigned most = (unsigned)il_min(p->needed[0], p->bits[0] + p->left);
     unsigned best = most;
-    for (unsigned bits = most; bits-- > p->bits[0] && most - bits <= spare;) {
+    for (unsigned fewer = 1; fewer <= il_min(spare, most - p->bits[0]); fewer++) {
+        const unsigned bits = most - fewer;
         if (il_round_up(p->positions, (size_t)1 << bits) <
             il_round_up(p->positions, (size_t)1 << best) / 10 * 9)
             best = bits;
@@ -62,7 +63,7 @@ static void share_out_bits(planner *p, size_t operands, unsigned tile_bits) {
     while ((p->needed[0] - p->bits[0]) << p->left > IL_MOST_CHAINED_TOTALS(tile_bits))
         raise_to(p, 0, p->bits[0] + 1);
     for (unsigned run = 1; run <= tile_bits - LEAST_AXIS_BITS; run++) {
-        for (size_t k = 0; k < operands; k++)
+        for (il_operand k = 0; k < operands; k++)
             lengthen_run(p, k, run);
     }
     raise_to(p, 0, fitting_axis_bits(p));
@@ -109,7 +110,7 @@ size_t il_box_plan(il_box *box, const il_form *form, unsigned tile_bits, size_t 
                  .left = tile_bits};
     for (size_t i = 0; i < axes->count; i++)
         p.needed[i] = il_bits_for(i == 0 ? p.positions : axes->dimensions[i].length);
-    for (size_t k = 0; k < operands; k++)
+    for (il_operand k = 0; k < operands; k++)
         order_by_stride(p.orders[k], axes, k);
     share_out_bits(&p, operands, tile_bits);
 
@@ -126,12 +127,12 @@ size_t il_box_plan(il_box *box, const il_form *form, unsigned tile_bits, size_t 
             field += p.bits[i] + 1;
         }
     }
-    for (size_t k = 0; k < operands; k++) {
+    for (il_operand k = 0; k < operands; k++) {
         lay_walk(box, &p, k, r->reverse, tile_bits, item_bytes);
         box->has_packs[k] =
             has_packs(box->walks[k], tile_bits, k == IL_OUTPUT ? r->out_bytes : r->in_bytes);
     }
-    for (unsigned item = 0; item < 1U << (tile_bits - IL_THREAD_BITS); item += 1U << p.bits[0])
+    for (unsigned item = 0; item < (1U << tile_bits) >> IL_THREAD_BITS; item += 1U << p.bits[0])
         box->heads |= (uint64_t)1 << item;
     return tiles;
 }

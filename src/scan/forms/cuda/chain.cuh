@@ -72,7 +72,7 @@ template <class Algebra, unsigned TileBits> struct line_chain {
     }
 
   private:
-    static constexpr unsigned words = sizeof(T) / sizeof(uint32_t);
+    static constexpr unsigned words = sizeof(T) / 4;
     /* As many siblings as a thread has registers for. */
     static constexpr unsigned fanout_bits = words <= 2 ? 3 : 2;
     static constexpr unsigned fanout = 1U << fanout_bits;

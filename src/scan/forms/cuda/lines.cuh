@@ -242,15 +242,16 @@ template <class Definition> struct lines_scan {
     }
 };
 
+template <class Definition> using lines_storage = typename lines_scan<Definition>::storage;
+
 /* What a Hopper SM has room for, with the kilobyte that CUDA keeps of each. */
-template <class Definition>
-constexpr unsigned lines_blocks_per_sm =
-    228 * 1024 / (sizeof(typename lines_scan<Definition>::storage) + 1024);
+template <class Storage>
+constexpr unsigned blocks_that_fit = (228U << 10) / (sizeof(Storage) + 1024);
 
 template <class Definition>
-__global__ void __launch_bounds__(IL_TILE_THREADS, lines_blocks_per_sm<Definition>)
+__global__ void __launch_bounds__(IL_TILE_THREADS, blocks_that_fit<lines_storage<Definition>>)
     scan_lines(const __grid_constant__ il_form_launch launch) {
-    __shared__ typename lines_scan<Definition>::storage shared;
+    __shared__ lines_storage<Definition> shared;
     lines_scan<Definition> scan{launch, shared, 0};
     if (!begin_block(launch, scan.length))
         return;

@@ -31,7 +31,7 @@ template <unsigned TileBits> struct tile_marks {
     size_t length;
 
     IL_DEVICE_INLINE size_t strip_start() const {
-        return (size_t{drawn.index} << TileBits) + own_warp() * strip_items;
+        return (size_t{drawn.index} << TileBits) + size_t{own_warp()} * strip_items;
     }
     IL_DEVICE_INLINE uint32_t *own_rows() const {
         return shared.rows + own_warp() * strip_rows;
@@ -148,6 +148,7 @@ template <unsigned TileBits> struct tile_marks {
         constexpr unsigned count = pack<Word>::count;
         constexpr unsigned own_packs = strip_rows / count;
         constexpr unsigned batch = own_packs < 8 ? own_packs : 8;
+        const bool is_read_again = Compares && launch.form.found_keys;
         const il_marking &marking = launch.form.marking;
         const Word *words = static_cast<const Word *>(marking.array) + strip_start();
         Word last = Compares && strip_start() > 0 ? words[-1] : Word{};
@@ -160,24 +161,13 @@ template <unsigned TileBits> struct tile_marks {
             uint4 held[batch];
 #pragma unroll
             for (unsigned i = 0; i < batch; i++) {
-                const uint4 *from = reinterpret_cast<const uint4 *>(words) + own + i * warp_lanes;
-                held[i] =
-                    Compares && launch.form.found_keys ? *from : __ldcs(from); /* read again */
+                const uint4 *from =
+                    reinterpret_cast<const uint4 *>(words) + own + size_t{i} * warp_lanes;
+                held[i] = is_read_again ? *from : __ldcs(from);
             }
 #pragma unroll
             for (unsigned i = 0; i < batch; i++) {
-                const auto elements = bits_as<pack<Word>>(held[i]);
-                Word before = Compares ? word_before(elements.items[count - 1], last) : Word{};
-                uint32_t set = 0;
-#pragma unroll
-                for (unsigned k = 0; k < count; k++) {
-                    const Word word = elements.items[k];
-                    set |=
-                        (Compares ? word != before : (word & static_cast<Word>(marking.mask)) != 0)
-                            ? 1U << k
-                            : 0;
-                    before = word;
-                }
+                const uint32_t set = marks_of<Compares>(bits_as<pack<Word>>(held[i]), last);
                 if (set)
                     atomicOr(own_rows() + own * count / warp_lanes + i * count,
                              set << own * count % warp_lanes);
@@ -186,6 +176,20 @@ template <unsigned TileBits> struct tile_marks {
         __syncwarp();
         for (unsigned row = own_lane(); row < strip_rows; row += warp_lanes)
             keep_row(row, own_rows()[row]);
+    }
+
+    template <bool Compares, class Word>
+    IL_DEVICE_INLINE uint32_t marks_of(pack<Word> words, Word &last) const {
+        const auto mask = static_cast<Word>(launch.form.marking.mask);
+        Word before = Compares ? word_before(words.items[pack<Word>::count - 1], last) : Word{};
+        uint32_t set = 0;
+#pragma unroll
+        for (unsigned i = 0; i < pack<Word>::count; i++) {
+            const bool marked = Compares ? words.items[i] != before : (words.items[i] & mask) != 0;
+            set |= marked ? 1U << i : 0;
+            before = words.items[i];
+        }
+        return set;
     }
 
     /* That of the lane before, and in the first lane the last of the row before. */
@@ -202,7 +206,7 @@ template <unsigned TileBits> struct tile_marks {
             row = strip_rows - 1 - row;
             set = __brev(set);
         }
-        const size_t position = strip_start() + row * warp_lanes;
+        const size_t position = strip_start() + size_t{row} * warp_lanes;
         set = (form.marking.inverts ? ~set : set) | (form.marking.marks_heads && position == 0);
         if (position + warp_lanes > length) {
             const uint32_t end = position <= length ? 1U << (length - position) : 0;

@@ -3,6 +3,7 @@
 #include "scan/forms/cuda/marks.cuh"
 
 namespace il {
+namespace {
 
 template <class Word> struct selection {
     static constexpr unsigned tile_bits = IL_SELECTION_BITS(sizeof(Word));
@@ -22,7 +23,7 @@ template <class Word> struct selection {
         const bool hopper = marks.launch.common.hopper;
         const bool is_last = marks.drawn.index == marks.length >> tile_bits;
         const bool moves = form.request.in != nullptr;
-        const byte_mover bytes(form.request.in, marks.strip_start(),
+        const byte_mover bytes(form.request.in, moves ? marks.strip_start() : 0,
                                moves ? marks.strip_count() : 0, sizeof(Word));
         strip_storage &room = shared.strips[own_warp()];
         bytes.start_fetch(room, hopper);
@@ -35,7 +36,8 @@ template <class Word> struct selection {
             return;
 
         bytes.finish_fetch(room, hopper);
-        Word *strip = reinterpret_cast<Word *>(room.packs) + bytes.offset() / sizeof(Word);
+        Word *strip =
+            reinterpret_cast<Word *>(reinterpret_cast<char *>(room.packs) + bytes.offset());
         const bool closes_up = moves && form.purpose == IL_TO_SELECT;
         if (closes_up)
             close_up(strip);
@@ -150,6 +152,7 @@ __global__ void __launch_bounds__(IL_TILE_THREADS, selection_blocks_per_sm)
     end_block(launch, drawn);
 }
 
+} // namespace
 } // namespace il
 
 const void *il_selection_kernel(const il_form *form) {

@@ -12,7 +12,7 @@ enum { IL_HOST_TILE_BYTES = 32768, IL_WIDEST_ROW_BYTES = 1024, IL_WIDEST_VECTOR_
 
 /* Items lie in planes of equal size. The first has their values. With heads, the second has all
  * ones at each head. In a recurrence, the others have the factors' mantissas and exponents. */
-enum { IL_VALUES, IL_HEADS, IL_MANTISSAS = IL_HEADS, IL_EXPONENTS, IL_MOST_PLANES };
+enum { IL_VALUES = 0, IL_HEADS = 1, IL_MANTISSAS = 1, IL_EXPONENTS = 2, IL_MOST_PLANES = 3 };
 
 /* Each level takes at least a vector. The slack also keeps planes in different sets of the cache.
  */
