@@ -41,8 +41,9 @@ IL_DEVICE_INLINE void store_once(uint4 *to, uint4 value) {
                  "r"(value.y), "r"(value.z), "r"(value.w));
 }
 
+// NOLINTBEGIN(bugprone-branch-clone): the instructions differ
 template <class Word> IL_DEVICE_INLINE void store_once(Word *to, Word value) {
-    if constexpr (sizeof value == 8) // NOLINT(bugprone-branch-clone): it does not read the text
+    if constexpr (sizeof value == 8)
         asm volatile("st.global.cs.u64 [%0], %1;" ::"l"(to), "l"(value));
     else if constexpr (sizeof value == 4)
         asm volatile("st.global.cs.u32 [%0], %1;" ::"l"(to), "r"(value));
@@ -51,6 +52,7 @@ template <class Word> IL_DEVICE_INLINE void store_once(Word *to, Word value) {
     else
         asm volatile("st.global.cs.u8 [%0], %1;" ::"l"(to), "r"(unsigned{value}));
 }
+// NOLINTEND(bugprone-branch-clone)
 
 /* The compiler reuses nothing that it has computed from the value. */
 IL_DEVICE_INLINE uint32_t opaque(uint32_t value) {

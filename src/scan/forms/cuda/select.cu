@@ -23,8 +23,9 @@ template <class Word> struct selection {
         const bool hopper = marks.launch.common.hopper;
         const bool is_last = marks.drawn.index == marks.length >> tile_bits;
         const bool moves = form.request.in != nullptr;
-        const byte_mover bytes(form.request.in, moves ? marks.strip_start() : 0,
-                               moves ? marks.strip_count() : 0, sizeof(Word));
+        const byte_mover bytes(moves ? form.request.in : form.marking.array,
+                               moves ? marks.strip_start() : 0, moves ? marks.strip_count() : 0,
+                               sizeof(Word));
         strip_storage &room = shared.strips[own_warp()];
         bytes.start_fetch(room, hopper);
         marks.prefetch();
