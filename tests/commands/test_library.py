@@ -27,7 +27,8 @@ def exports_of(library):
 def test_the_exports_are_the_headers_functions():
     declared = declared_in(header for header in HEADERS.glob("*.h") if header.name != "mpi.h")
     assert "il_pipeline_run" in declared
-    assert exports_of(LIBRARY) == declared | {"il_private_halo_create"}
+    for_mpi = {"il_private_halo_create", "il_private_scan_across"}
+    assert exports_of(LIBRARY) == declared | for_mpi
 
 
 def test_the_mpi_librarys_exports_are_its_headers_functions():
