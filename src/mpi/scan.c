@@ -20,8 +20,23 @@ static int free_duplicate(MPI_Comm communicator, int key, void *value, void *unu
     return MPI_Comm_free(&duplicate);
 }
 
+/* No program frees MPI_COMM_WORLD, so its duplicate goes here. */
+static int free_key(MPI_Comm self, int key, void *value, void *unused) {
+    (void)self, (void)key, (void)unused;
+    int found = 0;
+    MPI_Comm_get_attr(MPI_COMM_WORLD, duplicate_key, (void *)&value, &found);
+    if (found)
+        MPI_Comm_delete_attr(MPI_COMM_WORLD, duplicate_key);
+    return MPI_Comm_free_keyval(&duplicate_key);
+}
+
+/* MPI_Finalize begins by deleting the attributes of MPI_COMM_SELF. */
 static void create_key(void) {
+    int at_finalize;
     MPI_Comm_create_keyval(MPI_COMM_NULL_COPY_FN, free_duplicate, &duplicate_key, NULL);
+    MPI_Comm_create_keyval(MPI_COMM_NULL_COPY_FN, free_key, &at_finalize, NULL);
+    MPI_Comm_set_attr(MPI_COMM_SELF, at_finalize, NULL);
+    MPI_Comm_free_keyval(&at_finalize);
 }
 
 static int find_duplicate(MPI_Comm communicator, MPI_Comm *duplicate) {
