@@ -2,6 +2,8 @@
  * kernel that waits for anything would hang it, and so would profiling another beside that one. */
 #include "cli/advisor/choice.h"
 
+#include <math.h>
+
 /* Of the time of all kernels. */
 static const double LEAST_SHARE = 0.005;
 
@@ -19,6 +21,11 @@ typedef struct candidates {
 
 static il_id process_of(const il_trace *trace, const il_gpu_op *op) {
     return trace->streams.items[op->stream].process;
+}
+
+/* In whole nanoseconds, or rounding would put equal launches in another order in each run. */
+static double duration_of(const il_gpu_op *op) {
+    return round((op->end - op->start) * 1e9) / 1e9;
 }
 
 /* `occupied` is when the latest kernel that waits, in the same process, came to its end. */
@@ -60,7 +67,7 @@ static candidates *find_candidates(const il_trace *trace, const il_kernel_groups
             omission = IL_OMISSION_GRAPH;
         if (omission == IL_OMISSION_NONE)
             IL_PUSH(all[group].launches,
-                    (launch){id, earlier, op->end - op->start, il_shape_of(trace, op)});
+                    (launch){id, earlier, duration_of(op), il_shape_of(trace, op)});
         else if (all[group].omission != IL_OMISSION_RESIDENT)
             all[group].omission = omission;
     }
