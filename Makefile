@@ -1,5 +1,6 @@
 # make            builds everything into build/bin and build/lib
 # make demo       blurs a large generated image, or IMAGE=file.pgm, on the best device or DEVICE=name
+# make install    installs the libraries and the command under PREFIX, by default /usr/local
 # make test       runs the tests; those that need a GPU report a skip without one
 # make lint       checks format and runs the static analysers; `make format` reformats
 #
@@ -12,10 +13,10 @@ SETTINGS = $(if $(CUDA),-DINTERLACE_CUDA=$(CUDA)) $(if $(WERROR),-DINTERLACE_WER
            $(if $(CUDA_ARCH),'-DCMAKE_CUDA_ARCHITECTURES=$(CUDA_ARCH)')
 CONFIGURE = cmake --preset default $(SETTINGS)
 BUILD = cmake --build build --parallel $(JOBS)
-IMAGE_PATH = $(if $(filter ~/%,$(firstword $(IMAGE))),$(subst ~/,$(HOME)/,$(IMAGE)),$(IMAGE))
+from_home = $(if $(filter ~/%,$(firstword $1)),$(subst ~/,$(HOME)/,$1),$1)
 MAKEFLAGS += --no-print-directory
 
-.PHONY: all demo test lint format clean
+.PHONY: all demo install test lint format clean
 .NOTPARALLEL:
 
 all:
@@ -27,7 +28,13 @@ demo:
 	@scripts/install-packages build
 	@$(CONFIGURE)
 	@$(BUILD) --target demo
-	@build/bin/demo $(if $(IMAGE),"$(IMAGE_PATH)") $(if $(DEVICE),--device $(DEVICE))
+	@build/bin/demo $(if $(IMAGE),"$(call from_home,$(IMAGE))") $(if $(DEVICE),--device $(DEVICE))
+
+install:
+	@scripts/install-packages build
+	@$(CONFIGURE)
+	@$(BUILD) --target interlace_installed
+	@cmake --install build $(if $(PREFIX),--prefix "$(call from_home,$(PREFIX))")
 
 test:
 	@scripts/install-packages build test

@@ -42,7 +42,7 @@ endif()
 set(exports ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
 add_library(interlace SHARED $<TARGET_OBJECTS:interlace_inside>)
 add_library(Interlace::interlace ALIAS interlace)
-target_include_directories(interlace INTERFACE ${PROJECT_SOURCE_DIR}/include)
+target_include_directories(interlace INTERFACE $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
 target_link_libraries(interlace PRIVATE Threads::Threads $<TARGET_NAME_IF_EXISTS:CUDA::cudart_static>)
 target_link_options(interlace PRIVATE LINKER:--version-script=${exports})
 set_target_properties(interlace PROPERTIES LINKER_LANGUAGE C LINK_DEPENDS ${exports}
@@ -52,7 +52,8 @@ if(INTERLACE_WITH_MPI)
   add_library(interlace_mpi SHARED mpi/halo.c mpi/link.c mpi/scan.c)
   add_library(Interlace::mpi ALIAS interlace_mpi)
   target_include_directories(interlace_mpi PRIVATE . ${PROJECT_SOURCE_DIR}/include)
-  target_link_libraries(interlace_mpi PUBLIC interlace MPI::MPI_C PRIVATE Threads::Threads)
+  target_link_libraries(interlace_mpi PUBLIC interlace $<BUILD_INTERFACE:MPI::MPI_C>
+                        PRIVATE Threads::Threads)
   target_link_options(interlace_mpi PRIVATE LINKER:--version-script=${exports})
   set_target_properties(interlace_mpi PROPERTIES C_VISIBILITY_PRESET hidden LINK_DEPENDS ${exports}
                         VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR})
@@ -72,7 +73,10 @@ if(INTERLACE_WITH_ADVISOR)
   file(GLOB advisor_commands CONFIGURE_DEPENDS cli/advisor/*.c)
   target_sources(interlace_cli PRIVATE ${advisor_commands})
   target_link_libraries(interlace_cli PRIVATE interlace_advisor)
-  target_compile_definitions(interlace_cli PRIVATE WITH_ADVISOR)
+  cmake_path(RELATIVE_PATH CMAKE_INSTALL_FULL_LIBDIR BASE_DIRECTORY ${CMAKE_INSTALL_FULL_BINDIR}
+             OUTPUT_VARIABLE libraries_from_programs)
+  target_compile_definitions(interlace_cli PRIVATE WITH_ADVISOR
+                             IL_RECORDER_DIRECTORY="${libraries_from_programs}/interlace")
 endif()
 
 # It is loaded into other programs, so it links no CUDA library.

@@ -164,7 +164,7 @@ if(PYTEST)
   interlace_test(commands ${CMAKE_COMMAND} -E env INTERLACE_BIN=${CMAKE_RUNTIME_OUTPUT_DIRECTORY}
                  ${PYTEST} -q -rs -p no:cacheprovider ${CMAKE_CURRENT_SOURCE_DIR}/commands)
   set_property(TEST commands APPEND PROPERTY ENVIRONMENT ${mpi_environment}
-               INTERLACE_MPIEXEC=${MPIEXEC_EXECUTABLE})
+               INTERLACE_MPIEXEC=${MPIEXEC_EXECUTABLE} INTERLACE_SANITIZE=${INTERLACE_SANITIZE})
 else()
   interlace_off("tests of the programs" "pytest was not found")
 endif()

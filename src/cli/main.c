@@ -50,6 +50,14 @@ static int dispatch(const char *word, int count, char **arguments) {
         if (strcmp(word, commands[i]->name) == 0)
             return run_command(commands[i], count, arguments);
     }
+    if (strcmp(word, "advise") == 0 || strcmp(word, "record") == 0 ||
+        strcmp(word, "compare") == 0) {
+        fprintf(stderr,
+                "interlace: this build has no \"%s\"; install the headers of zlib, SQLite, YAJL "
+                "and libdw, and build again\n",
+                word);
+        return IL_EXIT_FAILURE;
+    }
     fprintf(stderr, "interlace: unknown command \"%s\"; see interlace --help\n", word);
     return IL_EXIT_USAGE;
 }

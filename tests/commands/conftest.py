@@ -5,7 +5,9 @@ from pathlib import Path
 
 import pytest
 
-BIN = Path(os.environ.get("INTERLACE_BIN", Path(__file__).parents[2] / "build" / "bin"))
+ROOT = Path(__file__).parents[2]
+BIN = Path(os.environ.get("INTERLACE_BIN", ROOT / "build" / "bin"))
+SANITIZED = bool(os.environ.get("INTERLACE_SANITIZE"))
 
 
 def run_program(program, *arguments, env=None, **options):
@@ -29,6 +31,21 @@ def run():
 def no_gpu():
     """Why there is no GPU, or None."""
     return json.loads(run_program("interlace", "info", "--json").stdout).get("no_gpu")
+
+
+@pytest.fixture(scope="session")
+def prefix(tmp_path_factory):
+    """Where this build is installed, which is not where it was put."""
+    parent = tmp_path_factory.mktemp("installed")
+    subprocess.run(["cmake", "--install", BIN.parent, "--prefix", parent / "first"], check=True)
+    return (parent / "first").rename(parent / "moved")
+
+
+@pytest.fixture(scope="session")
+def prefix_paths(prefix):
+    """The environment that makes pkg-config and the loader look there."""
+    [libraries] = (path.parent for path in prefix.rglob("pkgconfig"))
+    return {"PKG_CONFIG_PATH": str(libraries / "pkgconfig"), "LD_LIBRARY_PATH": str(libraries)}
 
 
 @pytest.fixture(params=["host", "sim", "cuda"])

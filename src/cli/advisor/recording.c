@@ -23,7 +23,8 @@ enum { NOT_EXECUTABLE = 126, NOT_FOUND = 127, SIGNALLED = 128 };
 
 /* Beside the command or in its prefix, wherever that has been moved. */
 static bool find_recorder(char path[PATH_MAX]) {
-    static const char *const places[] = {"../lib", "../lib64", "."};
+    /* From the command: as installed, as built, and as copied by hand. */
+    static const char *const places[] = {IL_RECORDER_DIRECTORY, "../lib", "."};
     char own[PATH_MAX];
     if (!realpath("/proc/self/exe", own))
         return false;

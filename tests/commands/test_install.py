@@ -1,0 +1,133 @@
+"""cmake --install, used from outside the tree after the prefix has been moved."""
+
+import os
+import re
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+from conftest import BIN, ROOT, SANITIZED
+
+pytestmark = pytest.mark.skipif(SANITIZED, reason="plain programs cannot load a sanitized library")
+needs_mpi = pytest.mark.skipif(
+    not (BIN.parent / "lib" / "libinterlace_mpi.so").exists(), reason="built without MPI"
+)
+
+
+def output_of(*command, cwd=None, **env):
+    result = subprocess.run(
+        command, cwd=cwd, env={**os.environ, **env}, capture_output=True, text=True, check=False
+    )
+    assert result.returncode == 0, result.stdout + result.stderr
+    return result.stdout
+
+
+@pytest.fixture
+def version(prefix):
+    return output_of(prefix / "bin" / "interlace", "--version").split()[1]
+
+
+@pytest.fixture
+def project(tmp_path):
+    return Path(shutil.copytree(ROOT / "tests" / "consumers", tmp_path / "project"))
+
+
+def configure(project, prefix, source, components=""):
+    settings = {
+        "CMAKE_PREFIX_PATH": prefix,
+        "SOURCE": source,
+        "LANGUAGE": "C" if source.endswith(".c") else "CXX",
+        "COMPONENTS": components,
+        "LIBRARY": components or "interlace",
+    }
+    return ["cmake", "-S", project, "-B", project / "b", *(f"-D{k}={v}" for k, v in settings.items())]
+
+
+@pytest.mark.parametrize(
+    ("source", "components"),
+    [("sums.c", ""), ("sums.cpp", ""), pytest.param("ranks.cpp", "mpi", marks=needs_mpi)],
+)
+def test_find_package(prefix, project, version, source, components):
+    output_of(*configure(project, prefix, source, components))
+    output_of("cmake", "--build", project / "b")
+    assert output_of(project / "b" / "consumer") == f"{version} 10\n"
+    assert ("libmpi" in output_of("ldd", project / "b" / "consumer")) == bool(components)
+
+
+def test_a_missing_component_is_refused_with_its_cause(prefix, project, no_gpu):
+    causes = {"opencl": "the components are cuda and mpi"}
+    if "without CUDA" in (no_gpu or ""):
+        causes["cuda"] = "built without CUDA"
+    for component, cause in causes.items():
+        command = configure(project, prefix, "sums.c", component)
+        result = subprocess.run(command, capture_output=True, text=True, check=False)
+        assert result.returncode != 0
+        assert cause in result.stderr
+
+
+@pytest.mark.parametrize(
+    ("compiler", "source", "package"),
+    [
+        ("cc", "sums.c", "interlace"),
+        ("c++", "sums.cpp", "interlace"),
+        pytest.param("mpicxx", "ranks.cpp", "interlace-mpi", marks=needs_mpi),
+    ],
+)
+def test_pkg_config(prefix_paths, project, version, compiler, source, package):
+    flags = output_of("pkg-config", "--cflags", "--libs", f"{package} = {version}", **prefix_paths)
+    output_of(compiler, source, *flags.split(), cwd=project)
+    assert output_of(project / "a.out", **prefix_paths) == f"{version} 10\n"
+
+
+def test_the_library_is_versioned(prefix, version):
+    [library] = prefix.rglob(f"libinterlace.so.{version}")
+    assert re.search(r"SONAME\s+libinterlace\.so\.0\n", output_of("objdump", "-p", library))
+
+
+def test_no_installed_text_names_the_tree(prefix):
+    texts = [*prefix.rglob("*.cmake"), *prefix.rglob("*.pc")]
+    assert len(texts) > 3
+    assert [text for text in texts if str(ROOT) in text.read_text()] == []
+
+
+@pytest.mark.skipif(not (BIN / "test-pretender").exists(), reason="built without the recorder")
+def test_the_command_finds_its_recorder_through_a_link(prefix, tmp_path):
+    (tmp_path / "linked").symlink_to(prefix / "bin" / "interlace")
+    found = output_of("./linked", "record", "--", "printenv", "CUDA_INJECTION64_PATH", cwd=tmp_path)
+    assert Path(found.strip()).is_relative_to(prefix)
+
+
+def complete_in_bash(prefix, words):
+    script = """source "$0"; COMP_WORDS=("$@"); COMP_CWORD=$(($# - 1))
+                _interlace; echo "${COMPREPLY[@]}" """
+    return output_of("bash", "-c", script, prefix / "share/bash-completion/completions/interlace", *words)
+
+
+def complete_in_zsh(prefix, words):
+    if not shutil.which("zsh"):
+        pytest.skip("needs zsh")
+    # compadd works only inside the line editor, so a function does its matching.
+    script = """fpath=($0); autoload _interlace; words=("$@"); CURRENT=$#; PREFIX=$words[-1]
+                compadd() { [[ $1 == -- ]] && shift; print -- ${(M)@:#$PREFIX*} }
+                _files() {}; _interlace"""
+    return output_of("zsh", "-fc", script, prefix / "share/zsh/site-functions", *words)
+
+
+@pytest.mark.parametrize("complete", [complete_in_bash, complete_in_zsh])
+@pytest.mark.parametrize(
+    ("line", "expected"),
+    [
+        ("", "advise record compare info scan --help --version"),
+        ("re", "record"),
+        ("scan --o", "--op --offsets"),
+        ("scan a.npy --op m", "min max"),
+        ("scan --dtype f", "float16 float32 float64"),
+        ("record -", "-o --counters --help"),
+        ("advise --w", "--window"),
+        ("advise tra", ""),
+    ],
+)
+def test_completion(prefix, complete, line, expected):
+    words = [prefix / "bin" / "interlace", *line.split(" ")]
+    assert complete(prefix, words).split() == expected.split()
