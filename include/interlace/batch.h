@@ -149,7 +149,7 @@ IL_API il_status il_job_submit(il_job *job);
 
 /* Once the job's latest start has ended, both return how. il_job_test does not wait for that. */
 IL_API il_status il_job_wait(il_job *job);
-IL_API il_status il_job_test(il_job *job, int *ended);
+IL_API il_status il_job_test(il_job *job, int *done);
 
 /* Returns once no job is active, however they ended. */
 IL_API il_status il_batch_wait(il_batch *batch);

@@ -92,7 +92,7 @@ IL_API il_status il_halo_start(il_halo *halo, void *const *fields, void *stream)
  * caller on `host`. They succeed at once if none is under way. After IL_ERR_TIMEOUT, from these or
  * from a start, the exchange is still under way and can be waited for again. After a failure of MPI
  * or of the device, the halo can only be destroyed. */
-IL_API il_status il_halo_test(il_halo *halo, int *ended);
+IL_API il_status il_halo_test(il_halo *halo, int *done);
 IL_API il_status il_halo_wait(il_halo *halo);
 
 /* Start and wait in one. It runs on the stream itself, which saves some microseconds. */

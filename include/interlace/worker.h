@@ -92,7 +92,7 @@ typedef uint64_t il_ticket;
 IL_API il_status il_worker_submit(il_worker *worker, const void *task, il_ticket *ticket);
 
 /* All three give IL_ERR_DEVICE if the kernel has trapped, or cannot be launched. */
-IL_API il_status il_worker_test(il_worker *worker, il_ticket ticket, int *finished);
+IL_API il_status il_worker_test(il_worker *worker, il_ticket ticket, int *done);
 IL_API il_status il_worker_wait(il_worker *worker, il_ticket ticket);
 IL_API il_status il_worker_wait_all(il_worker *worker);
 

@@ -217,19 +217,19 @@ il_status il_batch_wait(il_batch *batch) {
     return outlast(batch, NULL);
 }
 
-il_status il_job_test(il_job *job, int *ended) {
-    IL_REQUIRE(ended);
-    *ended = false;
+il_status il_job_test(il_job *job, int *done) {
+    IL_REQUIRE(done);
+    *done = false;
     IL_REQUIRE(job);
     if (atomic_load(&job->active))
         return IL_OK;
-    *ended = atomic_load(&job->succeeded);
-    if (*ended)
+    *done = atomic_load(&job->succeeded);
+    if (*done)
         return IL_OK;
     il_batch_lock(job->batch);
     il_status status = IL_OK;
-    *ended = job->ever_started && !atomic_load(&job->active);
-    if (*ended)
+    *done = job->ever_started && !atomic_load(&job->active);
+    if (*done)
         status = il_error_raise(&job->error);
     else if (!job->ever_started)
         status = IL_FAIL(IL_ERR_ARGUMENT, "%s has never been started", il_job_label(job).text);

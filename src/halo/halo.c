@@ -169,13 +169,13 @@ il_status il_halo_exchange(il_halo *halo, void *const *fields, void *stream) {
     return serve(halo, &(request){.kind = EXCHANGE, .fields = fields, .stream = stream});
 }
 
-il_status il_halo_test(il_halo *halo, int *ended) {
-    IL_REQUIRE(ended);
-    *ended = 0;
+il_status il_halo_test(il_halo *halo, int *done) {
+    IL_REQUIRE(done);
+    *done = 0;
     IL_REQUIRE(halo);
     request r = {.kind = TEST};
     const il_status status = serve(halo, &r);
-    *ended = r.ended;
+    *done = r.ended;
     return status;
 }
 

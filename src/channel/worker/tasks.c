@@ -116,15 +116,15 @@ static il_status await_count(const il_worker *worker, const il_worker_block *blo
     return IL_OK;
 }
 
-il_status il_worker_test(il_worker *worker, il_ticket ticket, int *finished) {
-    IL_REQUIRE(finished);
-    *finished = 0;
+il_status il_worker_test(il_worker *worker, il_ticket ticket, int *done) {
+    IL_REQUIRE(done);
+    *done = 0;
     IL_REQUIRE(worker);
     const il_worker_block *block;
     uint64_t count;
     IL_TRY(read_ticket(worker, ticket, &block, &count));
-    *finished = il_worker_finished(block) >= count;
-    return *finished ? IL_OK : check_health(worker);
+    *done = il_worker_finished(block) >= count;
+    return *done ? IL_OK : check_health(worker);
 }
 
 il_status il_worker_wait(il_worker *worker, il_ticket ticket) {
