@@ -2,6 +2,7 @@
 # make demo       blurs a large generated image, or IMAGE=file.pgm, on the best device or DEVICE=name
 # make install    installs the libraries and the command under PREFIX, by default /usr/local
 # make test       runs the tests; those that need a GPU report a skip without one
+# make test-packages  installs the Python package in clean environments, and tests it there
 # make lint       checks format and runs the static analysers; `make format` reformats
 #
 # CUDA=OFF builds without CUDA, MPI=OFF without MPI, CUDA_ARCH=90 for one architecture, and WERROR=ON
@@ -16,7 +17,7 @@ BUILD = cmake --build build --parallel $(JOBS)
 from_home = $(if $(filter ~/%,$(firstword $1)),$(subst ~/,$(HOME)/,$1),$1)
 MAKEFLAGS += --no-print-directory
 
-.PHONY: all demo install test lint format clean
+.PHONY: all demo install test test-packages lint format clean
 .NOTPARALLEL:
 
 all:
@@ -41,6 +42,10 @@ test:
 	@$(CONFIGURE)
 	@$(BUILD)
 	@ctest --test-dir build --output-on-failure --no-tests=error
+
+test-packages:
+	@scripts/install-packages build packages
+	@$(if $(CUDA_ARCH),CUDAARCHS='$(CUDA_ARCH)') scripts/test-packages
 
 lint format:
 	@scripts/install-packages build test lint

@@ -165,6 +165,10 @@ if(PYTEST)
                  ${PYTEST} -q -rs -p no:cacheprovider ${CMAKE_CURRENT_SOURCE_DIR}/commands)
   set_property(TEST commands APPEND PROPERTY ENVIRONMENT ${mpi_environment}
                INTERLACE_MPIEXEC=${MPIEXEC_EXECUTABLE} INTERLACE_SANITIZE=${INTERLACE_SANITIZE})
+  if(TARGET interlace_python)
+    interlace_test(python ${CMAKE_COMMAND} -E env PYTHONPATH=${PROJECT_BINARY_DIR}/python
+                   ${PYTEST} -q -p no:cacheprovider ${CMAKE_CURRENT_SOURCE_DIR}/python)
+  endif()
 else()
   interlace_off("tests of the programs" "pytest was not found")
 endif()

@@ -41,7 +41,14 @@ def configure(project, prefix, source, components=""):
         "COMPONENTS": components,
         "LIBRARY": components or "interlace",
     }
-    return ["cmake", "-S", project, "-B", project / "b", *(f"-D{k}={v}" for k, v in settings.items())]
+    return [
+        "cmake",
+        "-S",
+        project,
+        "-B",
+        project / "b",
+        *(f"-D{k}={v}" for k, v in settings.items()),
+    ]
 
 
 @pytest.mark.parametrize(
@@ -101,7 +108,9 @@ def test_the_command_finds_its_recorder_through_a_link(prefix, tmp_path):
 def complete_in_bash(prefix, words):
     script = """source "$0"; COMP_WORDS=("$@"); COMP_CWORD=$(($# - 1))
                 _interlace; echo "${COMPREPLY[@]}" """
-    return output_of("bash", "-c", script, prefix / "share/bash-completion/completions/interlace", *words)
+    return output_of(
+        "bash", "-c", script, prefix / "share/bash-completion/completions/interlace", *words
+    )
 
 
 def complete_in_zsh(prefix, words):

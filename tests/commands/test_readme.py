@@ -1,12 +1,10 @@
+import os
 import re
 import shutil
 import subprocess
-from pathlib import Path
 
 import pytest
-from conftest import BIN
-
-ROOT = Path(__file__).parents[2]
+from conftest import ROOT
 
 
 @pytest.fixture(autouse=True)
@@ -15,14 +13,15 @@ def _needs_nvcc(no_gpu):
         pytest.skip("needs nvcc, and a library built with it")
 
 
-def test_the_program_builds_with_the_command_beside_it(tmp_path, no_gpu):
+def test_the_program_builds_with_the_command_beside_it(tmp_path, no_gpu, prefix_paths):
+    env = {**os.environ, **prefix_paths}
     readme = (ROOT / "README.md").read_text()
     (tmp_path / "square.cu").write_text(re.search(r"```cuda\n(.*?)```", readme, re.DOTALL)[1])
-    (tmp_path / "include").symlink_to(ROOT / "include")
-    (tmp_path / "build").symlink_to(BIN.parent.resolve())
     command = re.search(r"^nvcc .*", readme, re.MULTILINE)[0]
-    subprocess.run(command, shell=True, cwd=tmp_path, check=True)
-    result = subprocess.run(tmp_path / "square", capture_output=True, text=True, check=False)
+    subprocess.run(command, shell=True, cwd=tmp_path, env=env, check=True)
+    result = subprocess.run(
+        tmp_path / "square", env=env, capture_output=True, text=True, check=False
+    )
     if no_gpu:
         assert result.stderr == no_gpu + "\n"
     else:

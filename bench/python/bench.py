@@ -1,0 +1,164 @@
+#!/usr/bin/env python3
+"""Times the Python package beside NumPy, CuPy and PyTorch, in the rows of interlace-bench."""
+
+import argparse
+import functools
+import importlib
+import json
+import math
+import os
+import random
+import re
+import statistics
+import time
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import interlace
+import numpy as np
+
+TURNS = 7
+QUEUED_CALLS = 4
+SMALL_CALLS = 1000
+
+
+class Result(NamedTuple):
+    seconds: dict[str, float]
+    verified: bool
+
+
+def shapes(count: int) -> dict[str, tuple[tuple[int, ...], int]]:
+    side = math.isqrt(count)
+    return {
+        "flat": ((count,), 0),
+        "square0": ((side, side), 0),
+        "square1": ((side, side), 1),
+        "few_long": ((8, count // 8), 1),
+        "many_short": ((count // 16, 16), 1),
+        "tall0": ((count // 256, 256), 0),
+    }
+
+
+def race(
+    contestants: Mapping[str, Callable[[], object]],
+    wait: Callable[[], object] = lambda: None,
+    calls: int = 1,
+) -> dict[str, float]:
+    """Medians of turns in shuffled order, after one to warm up."""
+    times: dict[str, list[float]] = {name: [] for name in contestants}
+    for _ in range(1 + TURNS):
+        for name in random.sample(list(contestants), len(contestants)):
+            wait()
+            start = time.perf_counter()
+            for _ in range(calls):
+                contestants[name]()
+            wait()
+            times[name].append((time.perf_counter() - start) / calls)
+    return {name: statistics.median(taken[1:]) for name, taken in times.items()}
+
+
+def noise(shape: tuple[int, ...]) -> Any:
+    return np.random.default_rng(1).random(shape, np.float32)
+
+
+def are_sums(found: Any, values: Any, axis: int) -> bool:
+    return bool(np.allclose(found, np.cumsum(values, axis, np.float64), rtol=1e-5))
+
+
+def host_cumsum(shape: tuple[int, ...], axis: int) -> Result:
+    x = noise(shape)
+    ours = functools.partial(interlace.cumsum, x, axis)
+    return Result(
+        race({"interlace": ours, "numpy": lambda: x.cumsum(axis)}), are_sums(ours(), x, axis)
+    )
+
+
+def gpu_cumsum(shape: tuple[int, ...], axis: int, calls: int = QUEUED_CALLS) -> Result:
+    cupy, torch = map(importlib.import_module, ("cupy", "torch"))
+    values = noise(shape)
+    array = cupy.asarray(values)
+    tensor = torch.from_dlpack(array)
+    contestants = {
+        "interlace": lambda: interlace.cumsum(tensor, axis),
+        "interlace_on_cupy": lambda: interlace.cumsum(array, axis),
+        "torch": lambda: torch.cumsum(tensor, axis),
+        "cupy": lambda: cupy.cumsum(array, axis),
+    }
+    seconds = race(contestants, torch.cuda.synchronize, calls)
+    seconds["best_peer"] = min(seconds["torch"], seconds["cupy"])
+    found = contestants["interlace"]().cpu().numpy()
+    same = np.array_equal(found, contestants["interlace_on_cupy"]().get())
+    return Result(seconds, same and are_sums(found, values, axis))
+
+
+def gpu_pipeline() -> Result:
+    cupy = importlib.import_module("cupy")
+    x = noise((2**28,))
+
+    def light(chunk: Any) -> Any:
+        return chunk * 2 + 1
+
+    ours = functools.partial(interlace.pipeline, light, x, framework="cupy")
+    seconds = race({"interlace": ours, "cupy": lambda: light(cupy.asarray(x)).get()})
+    return Result(seconds, np.array_equal(ours(), light(x)))
+
+
+def cases() -> dict[str, Callable[[], Result]]:
+    found: dict[str, Callable[[], Result]] = {}
+    for name, problem in shapes(2**28).items():
+        found[f"python/cumsum/{name}"] = functools.partial(gpu_cumsum, *problem)
+    found["python/call"] = functools.partial(gpu_cumsum, (256,), 0, SMALL_CALLS)
+    found["python/pipeline"] = gpu_pipeline
+    for name, problem in shapes(2**26).items():
+        case = "host/python/cumsum" if name == "flat" else f"host/python/shape/{name}"
+        found[case] = functools.partial(host_cumsum, *problem)
+    return found
+
+
+def gpu_name() -> str | None:
+    try:
+        torch = importlib.import_module("torch")
+    except ImportError:
+        return None
+    return str(torch.cuda.get_device_name()) if torch.cuda.is_available() else None
+
+
+def cpu_name() -> str:
+    found = re.search(r"^model name\s*: (.*)", Path("/proc/cpuinfo").read_text(), re.MULTILINE)
+    return found[1] if found else "CPU"
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("prefix", nargs="?", default="", help="only the cases that start so")
+    parser.add_argument("--json", type=Path, help="append the rows to this file")
+    arguments = parser.parse_args()
+    gpu = gpu_name()
+    for case, run in cases().items():
+        on_host = case.startswith("host/")
+        if not case.startswith(arguments.prefix):
+            continue
+        if not (on_host or gpu):
+            print(f"{case}: skipped; it needs a GPU, PyTorch and CuPy")
+            continue
+        seconds, verified = run()
+        print(case, *(f"{name} {taken * 1e3:.4g} ms" for name, taken in seconds.items()), sep="  ")
+        if not verified:
+            raise SystemExit(f"{case}: the result is wrong")
+        row = {
+            "case": case,
+            "backend": "host" if on_host else "cuda",
+            "device": gpu or cpu_name(),
+            "threads": len(os.sched_getaffinity(0)),
+            "verified": verified,
+            "seconds": seconds,
+            "note": "",
+        }
+        if arguments.json:
+            with arguments.json.open("a") as file:
+                print(json.dumps(row), file=file)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,36 @@
+# The Python package. pip installs it; any other build puts it together in build/python, for tests.
+
+if(SKBUILD)
+  find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
+else()
+  find_package(Python 3.11 QUIET COMPONENTS Interpreter Development.Module)
+endif()
+if(NOT Python_FOUND)
+  interlace_off("the Python package" "Python 3.11 and its headers were not found")
+  return()
+endif()
+
+add_library(interlace_python MODULE native/device.c native/module.c native/pipeline.c native/scan.c
+            native/view.c)
+target_compile_definitions(interlace_python PRIVATE Py_LIMITED_API=0x030B0000 PY_SSIZE_T_CLEAN)
+target_link_libraries(interlace_python PRIVATE interlace_inside Python::Module)
+set(exports ${CMAKE_CURRENT_SOURCE_DIR}/native/exports.map)
+target_link_options(interlace_python PRIVATE LINKER:--version-script=${exports})
+set(package ${CMAKE_CURRENT_BINARY_DIR}/interlace)
+set_target_properties(interlace_python PROPERTIES OUTPUT_NAME _native PREFIX "" SUFFIX .abi3.so
+                      LINKER_LANGUAGE C LINK_DEPENDS ${exports} LIBRARY_OUTPUT_DIRECTORY ${package})
+
+if(SKBUILD)
+  install(TARGETS interlace_python DESTINATION interlace)
+  install(TARGETS interlace_cli DESTINATION interlace/bin)
+  if(INTERLACE_WITH_RECORDER)
+    install(TARGETS interlace_record DESTINATION interlace/lib)
+  endif()
+else()
+  file(MAKE_DIRECTORY ${package})
+  file(GLOB parts CONFIGURE_DEPENDS interlace/*.py interlace/_frameworks)
+  foreach(part ${parts} ${CMAKE_RUNTIME_OUTPUT_DIRECTORY})
+    cmake_path(GET part FILENAME name)
+    file(CREATE_LINK ${part} ${package}/${name} SYMBOLIC)
+  endforeach()
+endif()

@@ -1,0 +1,73 @@
+"""Devices and scanners. Each is made at its first use, and lasts as long as the process."""
+
+import os
+import threading
+from collections import defaultdict
+from collections.abc import Callable
+from typing import Any, NamedTuple, TypeVar
+
+from . import _native
+
+Result = TypeVar("Result")
+
+# A place is where an array lies: the number of a GPU, or this.
+CPU = -1
+
+# cudaStreamPerThread, which names another stream on each thread.
+_PER_THREAD_STREAM = 2
+
+
+class Device(NamedTuple):
+    handle: "_native.DeviceHandle"
+    name: str
+    place: int
+
+
+_devices: dict[str, Device] = {}
+_idle_scanners: defaultdict[tuple[int, int, int], list["_native.Scanner"]] = defaultdict(list)
+
+
+def _forget() -> None:
+    """A forked child has none of the threads that its parent's devices wait for."""
+    _devices.clear()
+    _idle_scanners.clear()
+
+
+os.register_at_fork(after_in_child=_forget)
+
+
+def _threads() -> int:
+    text = os.environ.get("INTERLACE_THREADS") or "0"
+    if not text.isdecimal():
+        raise ValueError(f"INTERLACE_THREADS must be a number of threads, not {text!r}")
+    return int(text)
+
+
+def name_of(place: int) -> str:
+    return "host" if place == CPU else f"cuda:{place}"
+
+
+def open_device(name: str) -> Device:
+    if name not in _devices:
+        opened = Device(*_native.open_device(name, _threads()))
+        _devices[name] = _devices.setdefault(opened.name, opened)
+    return _devices[name]
+
+
+def with_scanner(
+    call: Callable[..., Result], place: int, stream: int, waits: bool, *arguments: Any
+) -> Result:
+    """A scanner serves one thread at a time, and stays with one stream, which orders its scans."""
+    thread = threading.get_ident() if stream == _PER_THREAD_STREAM else 0
+    idle = _idle_scanners[place, stream, thread]
+    try:
+        scanner = idle.pop()
+    except IndexError:
+        scanner = _native.create_scanner(open_device(name_of(place)).handle)
+    try:
+        result = call(scanner, stream, *arguments)
+        if waits and place != CPU:
+            _native.wait(scanner, stream)
+        return result
+    finally:
+        idle.append(scanner)

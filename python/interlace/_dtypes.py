@@ -1,0 +1,53 @@
+"""Element types, by NumPy's names for them, which all frameworks share."""
+
+from typing import Any
+
+import numpy as np
+
+SIGNED = ("int8", "int16", "int32", "int64")
+UNSIGNED = ("uint8", "uint16", "uint32", "uint64")
+FLOATS = ("float16", "bfloat16", "float32", "float64")
+
+_INTEGERS = ("bool", *(name for pair in zip(SIGNED, UNSIGNED, strict=True) for name in pair))
+
+# The values of il_type.
+CODES = {name: code for code, name in enumerate((*_INTEGERS, *FLOATS), 1)}
+
+# The conversions that a scan makes as it reads.
+WIDENINGS = {
+    *((a, b) for a in _INTEGERS for b in _INTEGERS if np.can_cast(a, b)),
+    *((a, b) for a in FLOATS for b in (a, "float32", "float64") if CODES[a] <= CODES[b]),
+}
+
+
+def code_of(name: str, role: str) -> int:
+    if name not in CODES:
+        raise TypeError(
+            f"{role} has dtype {name}; Interlace takes bool, integers, and floats of up to 64 bits"
+        )
+    return CODES[name]
+
+
+def promote(a: str, b: str) -> str:
+    if a == b:
+        return a
+    return np.promote_types(*("float32" if name == "bfloat16" else name for name in (a, b))).name
+
+
+def can_store(source: str, target: str) -> bool:
+    """NumPy's same_kind rule."""
+    source, target = ("float16" if name == "bfloat16" else name for name in (source, target))
+    return np.can_cast(source, target, "same_kind")
+
+
+def bytes_of(value: Any, name: str) -> bytes:
+    if np.ndim(value) != 0:
+        raise ValueError(f"initial must be one value, and has shape {tuple(np.shape(value))}")
+    if getattr(value, "requires_grad", False):
+        raise RuntimeError("initial requires a gradient, which it cannot get; detach() it")
+    number = value.item() if hasattr(value, "item") else value
+    if name != "bfloat16":
+        return np.array(number, name).tobytes()
+    bits = int(np.array(number, np.float32).view(np.uint32))
+    nearest_even = (bits + 0x7FFF + (bits >> 16 & 1)) >> 16
+    return np.uint16(nearest_even).tobytes()

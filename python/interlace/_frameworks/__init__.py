@@ -1,0 +1,63 @@
+"""The array libraries. None but NumPy is imported before the program shows that it uses it."""
+
+import importlib
+import sys
+from typing import Any
+
+import numpy as np
+
+from .._devices import CPU, name_of
+from .base import Array, Framework, Window
+from .numpy_arrays import FRAMEWORK as NUMPY
+
+__all__ = ["NUMPY", "Array", "Framework", "Window", "choose", "companion", "framework_of"]
+
+_ARRAY_TYPES = {"cupy": "ndarray", "torch": "Tensor", "jax": "Array"}
+_by_type: dict[type, Framework] = {np.ndarray: NUMPY}
+
+
+def _named(name: str) -> Framework:
+    if name not in (*_ARRAY_TYPES, "numpy"):
+        raise ValueError(f"framework must be 'cupy', 'torch', 'jax' or 'numpy', not {name!r}")
+    framework: Framework = importlib.import_module(f".{name}_arrays", __name__).FRAMEWORK
+    return framework
+
+
+def framework_of(array: object) -> Framework:
+    """What belongs to no other is NumPy's to convert."""
+    if known := _by_type.get(type(array)):
+        return known
+    for name, array_type in _ARRAY_TYPES.items():
+        if isinstance(array, getattr(sys.modules.get(name), array_type, ())):
+            return _by_type.setdefault(type(array), _named(name))
+    return NUMPY
+
+
+def choose(name: str | None) -> Framework:
+    """The one named, or else whichever of CuPy and PyTorch the program has imported."""
+    if name is not None:
+        return _named(name)
+    imported = [name for name in ("cupy", "torch") if sys.modules.get(name)]
+    if len(imported) > 1:
+        raise ValueError("both CuPy and PyTorch are imported; say which is meant with framework=")
+    return _named(imported[0]) if imported else NUMPY
+
+
+def require_together(given: object, role: str, framework: Framework, place: int) -> None:
+    own = framework_of(given)
+    if (its_place := own.place(given)) != place:
+        raise ValueError(
+            f"{role} is on {name_of(its_place)} but the array is on {name_of(place)}; "
+            "move them to one device"
+        )
+    if own is not framework:
+        raise TypeError(f"{role} is of {own.name} but the array is of {framework.name}")
+
+
+def companion(given: Any, role: str, framework: Framework, place: int) -> Array:
+    """Another input of a call. Numbers and lists are brought to the array's place."""
+    is_array = isinstance(given, np.ndarray) and given.ndim > 0
+    if framework_of(given) is NUMPY and (place == CPU or not is_array):
+        return framework.from_numpy(NUMPY.adopt(given), place)
+    require_together(given, role, framework, place)
+    return framework.adopt(given)

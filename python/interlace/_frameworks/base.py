@@ -1,0 +1,124 @@
+"""What the package needs of an array library."""
+
+from abc import ABC, abstractmethod
+from contextlib import AbstractContextManager, nullcontext
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .._devices import CPU
+from .._dtypes import SIGNED, UNSIGNED
+
+# Any framework's. They cannot be named without importing them.
+Array: TypeAlias = Any
+
+
+class Window:
+    """Bytes of a pipeline's buffer. An array made of them keeps their owner alive."""
+
+    def __init__(self, address: int, size: int, owner: object) -> None:
+        self.owner = owner
+        self.interface = {"data": (address, False), "shape": (size,), "typestr": "|u1"}
+
+
+class HostWindow:
+    def __init__(self, window: Window) -> None:
+        self.window = window
+        self.__array_interface__ = {**window.interface, "version": 3}
+
+
+class GpuWindow:
+    def __init__(self, window: Window) -> None:
+        self.window = window
+        # This version has no stream, so taking the array waits for nothing.
+        self.__cuda_array_interface__ = {**window.interface, "version": 2}
+
+
+class Framework(ABC):
+    name: str
+    module: Any
+    # Without them, a call on the GPU is waited for.
+    has_streams = True
+    works_on_cpu = True
+
+    @abstractmethod
+    def place(self, array: Array) -> int: ...
+
+    @abstractmethod
+    def empty(self, shape: tuple[int, ...], dtype: str, place: int) -> Array: ...
+
+    @abstractmethod
+    def from_numpy(self, array: NDArray[Any], place: int) -> Array: ...
+
+    @abstractmethod
+    def export(self, array: Array) -> object:
+        """As the native module takes it."""
+
+    @abstractmethod
+    def packed(self, array: Array) -> Array:
+        """In C order, without gaps."""
+
+    def __init__(self) -> None:
+        self._names: dict[object, str] = {}
+
+    def adopt(self, array: Any) -> Array:
+        """With elements that the library can read."""
+        return array
+
+    def parse_dtype(self, dtype: Any) -> str:
+        return "bfloat16" if dtype == "bfloat16" else str(np.dtype(dtype).name)
+
+    def dtype_of(self, array: Array) -> str:
+        dtype = array.dtype
+        return self._names.get(dtype) or self._names.setdefault(dtype, self.parse_dtype(dtype))
+
+    def dtype_of_totals(self, dtype: str) -> str:
+        if dtype == "bool" or dtype in SIGNED:
+            return "int64"
+        return "uint64" if dtype in UNSIGNED else dtype
+
+    def empty_like(self, array: Array, dtype: str, place: int) -> Array:
+        """In C order."""
+        return self.empty(array.shape, dtype, place)
+
+    def convert(self, array: Array, dtype: str) -> Array:
+        return array.astype(dtype)
+
+    def flat(self, array: Array) -> Array:
+        return self.packed(array).reshape(-1)
+
+    def broadcast(self, array: Array, shape: tuple[int, ...]) -> Array:
+        return self.module.broadcast_to(array, shape)
+
+    def stream(self, place: int) -> int:
+        return 0
+
+    def needs_gradient(self, array: Array) -> bool:
+        return False
+
+    def begin_writing(self, out: Array) -> None:  # noqa: B027 (most need nothing)
+        """Raises if it must not be written."""
+
+    def can_export(self, out: Array) -> bool:
+        return True
+
+    def assign(self, out: Array, values: Array) -> None:
+        out[...] = values
+
+    # ---- For copies and pipelines ----
+
+    def current_gpu(self) -> int:
+        """The place of new arrays on a GPU; CPU if there can be none."""
+        return CPU
+
+    def on_lane(self, place: int, stream: int | None) -> AbstractContextManager[object]:
+        """In which a pipeline's function runs. None keeps the current stream."""
+        return nullcontext()
+
+    def wrap(self, window: Window, dtype: np.dtype[Any], place: int) -> Array:
+        """A flat array of the window's memory."""
+        return np.asarray(HostWindow(window)).view(dtype)
+
+    def free_bytes(self, place: int) -> int | None:
+        return None

@@ -1,0 +1,84 @@
+"""CuPy. It works on the current GPU, so each call here makes the array's current."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
+from typing import Any
+
+import cupy
+import numpy as np
+from numpy.typing import NDArray
+
+from .base import Array, Framework, GpuWindow, Window
+
+# DLPack's way to say that the consumer needs no synchronisation.
+_SAME_STREAM = -1
+
+
+class _Lane:
+    def __init__(self, stream: int) -> None:
+        self.stream = stream
+
+    def __cuda_stream__(self) -> tuple[int, int]:
+        return 0, self.stream
+
+
+def _external(stream: int, place: int) -> Any:
+    if hasattr(cupy.cuda.Stream, "from_external"):  # since CuPy 14
+        return cupy.cuda.Stream.from_external(_Lane(stream))
+    return cupy.cuda.ExternalStream(stream, place)
+
+
+class CuPy(Framework):
+    name = "cupy"
+    module = cupy
+    works_on_cpu = False
+
+    def place(self, array: Array) -> int:
+        ordinal: int = array.data.device_id
+        return ordinal
+
+    def empty(self, shape: tuple[int, ...], dtype: str, place: int) -> Array:
+        with cupy.cuda.Device(place):
+            return cupy.empty(shape, dtype)
+
+    def from_numpy(self, array: NDArray[Any], place: int) -> Array:
+        with cupy.cuda.Device(place):
+            return cupy.asarray(array)
+
+    def export(self, array: Array) -> object:
+        return array.__dlpack__(stream=_SAME_STREAM)
+
+    def packed(self, array: Array) -> Array:
+        if array.flags.c_contiguous:
+            return array
+        with array.device:
+            return cupy.ascontiguousarray(array)
+
+    def convert(self, array: Array, dtype: str) -> Array:
+        with array.device:
+            return array.astype(dtype)
+
+    def stream(self, place: int) -> int:
+        handle: int = cupy.cuda.get_current_stream(place).ptr
+        return handle
+
+    def assign(self, out: Array, values: Array) -> None:
+        with out.device:
+            cupy.copyto(out, values, casting="unsafe")
+
+    def current_gpu(self) -> int:
+        return int(cupy.cuda.runtime.getDevice())
+
+    @contextmanager
+    def on_lane(self, place: int, stream: int | None) -> Iterator[None]:
+        with cupy.cuda.Device(place), nullcontext() if stream is None else _external(stream, place):
+            yield
+
+    def wrap(self, window: Window, dtype: np.dtype[Any], place: int) -> Array:
+        return cupy.asarray(GpuWindow(window)).view(dtype)
+
+    def free_bytes(self, place: int) -> int | None:
+        return int(cupy.cuda.Device(place).mem_info[0])
+
+
+FRAMEWORK = CuPy()

@@ -1,0 +1,64 @@
+"""JAX. It shows no stream, so its arrays are waited for. Only new ones are written."""
+
+from typing import Any
+
+import jax
+from numpy.typing import NDArray
+
+from .._devices import CPU
+from .base import Array, Framework
+
+_GPU_PLATFORMS = ("gpu", "cuda")
+
+
+def _device(place: int) -> Any:
+    if place == CPU:
+        return jax.local_devices(backend="cpu")[0]
+    return next(gpu for gpu in jax.local_devices(backend="cuda") if gpu.local_hardware_id == place)
+
+
+class Jax(Framework):
+    name = "jax"
+    module = jax.numpy
+    has_streams = False
+
+    def place(self, array: Array) -> int:
+        if isinstance(array, jax.core.Tracer):
+            raise TypeError("Interlace cannot run under jax.jit, jax.grad or jax.vmap")
+        device, *others = array.devices()
+        if others or device.platform not in ("cpu", *_GPU_PLATFORMS):
+            raise ValueError(f"the array is on {array.devices()}, and not on one CPU or CUDA GPU")
+        return CPU if device.platform == "cpu" else int(device.local_hardware_id)
+
+    def empty(self, shape: tuple[int, ...], dtype: str, place: int) -> Array:
+        with jax.ensure_compile_time_eval():
+            return jax.numpy.zeros(shape, dtype, device=_device(place))
+
+    def from_numpy(self, array: NDArray[Any], place: int) -> Array:
+        return jax.device_put(array, _device(place))
+
+    def export(self, array: Array) -> object:
+        return array.block_until_ready().__dlpack__()
+
+    def packed(self, array: Array) -> Array:
+        return array
+
+    def parse_dtype(self, dtype: Any) -> str:
+        """64 bits become 32, unless JAX has them enabled."""
+        return str(jax.dtypes.canonicalize_dtype(dtype).name)
+
+    def dtype_of(self, array: Array) -> str:
+        return str(array.dtype.name)
+
+    def dtype_of_totals(self, dtype: str) -> str:
+        return self.parse_dtype(super().dtype_of_totals(dtype))
+
+    def current_gpu(self) -> int:
+        first = jax.local_devices()[0]
+        return int(first.local_hardware_id) if first.platform in _GPU_PLATFORMS else CPU
+
+    def begin_writing(self, out: Array) -> None:
+        raise TypeError("JAX arrays are immutable, so there is no out=")
+
+
+FRAMEWORK = Jax()

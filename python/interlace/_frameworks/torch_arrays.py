@@ -1,0 +1,125 @@
+"""PyTorch."""
+
+import functools
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch.autograd import forward_ad
+from torch.utils.dlpack import to_dlpack
+
+from .._devices import CPU
+from .base import Array, Framework, GpuWindow, HostWindow, Window
+
+
+def _public_stream(place: int) -> int:
+    return int(torch.cuda.current_stream(place).cuda_stream)
+
+
+# The private call saves making a Stream object for every scan.
+_current_stream: Callable[[int], int] = getattr(
+    torch._C, "_cuda_getCurrentRawStream", _public_stream
+)
+
+
+def _device(place: int) -> object:
+    return "cpu" if place == CPU else torch.device("cuda", place)
+
+
+@functools.cache
+def _dtype(name: str) -> Any:
+    dtype = getattr(torch, name, None)
+    if not isinstance(dtype, torch.dtype):
+        raise TypeError(f"PyTorch has no dtype {name}")
+    return dtype
+
+
+class Torch(Framework):
+    name = "torch"
+    module = torch
+
+    def place(self, array: Array) -> int:
+        if not (array.is_cuda or array.is_cpu):
+            raise ValueError(f"the tensor is on {array.device}, and not on the CPU or a CUDA GPU")
+        return int(array.get_device())
+
+    def empty(self, shape: tuple[int, ...], dtype: str, place: int) -> Array:
+        return torch.empty(shape, dtype=_dtype(dtype), device=_device(place))
+
+    def empty_like(self, array: Array, dtype: str, place: int) -> Array:
+        """In less than half the time of torch.empty."""
+        return torch.empty_like(array, dtype=_dtype(dtype), memory_format=torch.contiguous_format)
+
+    def from_numpy(self, array: NDArray[Any], place: int) -> Array:
+        return torch.from_numpy(array.copy()).to(_device(place))
+
+    def export(self, array: Array) -> object:
+        return to_dlpack(array)
+
+    def packed(self, array: Array) -> Array:
+        return array.contiguous()
+
+    def adopt(self, array: Any) -> Array:
+        if array.layout is not torch.strided or array.is_nested:
+            raise TypeError("the tensor is sparse or nested; make it dense first")
+        return array if self.can_export(array) else array.resolve_conj().resolve_neg()
+
+    def parse_dtype(self, dtype: Any) -> str:
+        if isinstance(dtype, torch.dtype):
+            return str(dtype).removeprefix("torch.")
+        return super().parse_dtype(dtype)
+
+    def dtype_of_totals(self, dtype: str) -> str:
+        """As torch.cumsum, since few of PyTorch's functions take uint64."""
+        totals = super().dtype_of_totals(dtype)
+        return "int64" if totals == "uint64" != dtype else totals
+
+    def convert(self, array: Array, dtype: str) -> Array:
+        return array.to(_dtype(dtype))
+
+    def stream(self, place: int) -> int:
+        return 0 if place == CPU else _current_stream(place)
+
+    def needs_gradient(self, array: Array) -> bool:
+        if array.requires_grad and torch.is_grad_enabled():
+            return True
+        return forward_ad.unpack_dual(array).tangent is not None
+
+    def begin_writing(self, out: Array) -> None:
+        if self.needs_gradient(out):
+            raise RuntimeError("out requires a gradient, so it cannot be written")
+        if not out.is_inference():
+            # Autograd then notices if it has saved the old contents.
+            torch.autograd.graph.increment_version(out)
+
+    def can_export(self, out: Array) -> bool:
+        return not (out.is_neg() or out.is_conj())
+
+    def assign(self, out: Array, values: Array) -> None:
+        out.copy_(values)
+
+    def current_gpu(self) -> int:
+        return int(torch.cuda.current_device()) if torch.cuda.is_available() else CPU
+
+    @contextmanager
+    def on_lane(self, place: int, stream: int | None) -> Iterator[None]:
+        with torch.no_grad(), ExitStack() as stack:
+            if stream and place != CPU:
+                stack.enter_context(torch.cuda.stream(torch.cuda.ExternalStream(stream, place)))
+            yield
+
+    def wrap(self, window: Window, dtype: np.dtype[Any], place: int) -> Array:
+        if place == CPU:
+            raw = torch.from_numpy(np.asarray(HostWindow(window)))
+        else:
+            raw = torch.as_tensor(GpuWindow(window), device=_device(place))
+        return raw.view(_dtype(dtype.name))
+
+    def free_bytes(self, place: int) -> int | None:
+        return None if place == CPU else int(torch.cuda.mem_get_info(place)[0])
+
+
+FRAMEWORK = Torch()

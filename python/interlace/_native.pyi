@@ -1,0 +1,75 @@
+"""The library's calls. Each runs without the GIL. An array is a buffer or a DLPack capsule."""
+
+from collections.abc import Callable
+from typing import NewType, TypeAlias
+
+DeviceHandle = NewType("DeviceHandle", object)
+Scanner = NewType("Scanner", object)
+
+# out_type, op, exclusive, reverse, initial
+ScanOptions: TypeAlias = tuple[int, int, bool, bool, bytes | None]
+# in, out, item_bytes, pitch, halo_before, halo_after
+PipelineArray: TypeAlias = tuple[int, int, int, int, int, int]
+# The owner of the buffers, the stream, the arrays' addresses, and the items before, in and after.
+OnChunk: TypeAlias = Callable[[object, int, tuple[int, ...], int, int, int], None]
+
+version: str
+
+def open_device(name: str, threads: int, /) -> tuple[DeviceHandle, str, int]:
+    """Also returns its full name, and the GPU's number or else -1."""
+
+def copy(device: DeviceHandle, stream: int, to: object, source: object, /) -> None: ...
+def can_fill(packed: bool, out: object, source: object, other: object, /) -> bool:
+    """Whether a scan may write to `out` as it lies. It may be `source`, but not meet `other`."""
+
+def create_scanner(device: DeviceHandle, /) -> Scanner: ...
+def scan(
+    scanner: Scanner,
+    stream: int,
+    out: object,
+    source: object,
+    type: int,
+    options: ScanOptions,
+    axis: int,
+    factors: object,
+    /,
+) -> None:
+    """With factors that are not None, which are broadcast, it is a linear recurrence."""
+
+def scan_segments(
+    scanner: Scanner,
+    stream: int,
+    out: object,
+    source: object,
+    type: int,
+    options: ScanOptions,
+    kind: str,
+    marks: object,
+    mark_type: int,
+    /,
+) -> None: ...
+def select(
+    scanner: Scanner,
+    stream: int,
+    out: object,
+    source: object,
+    type: int,
+    flags: object,
+    flag_type: int,
+    /,
+) -> int:
+    """If `out` is None, returns how many the flags choose."""
+
+def wait(scanner: Scanner, stream: int, /) -> None: ...
+def run_pipeline(
+    device: DeviceHandle,
+    stream: int,
+    arrays: list[PipelineArray],
+    count: int,
+    max_chunk_items: int,
+    device_budget: int,
+    pinned_budget: int,
+    on_chunk: OnChunk,
+    on_progress: Callable[[int], object],
+    /,
+) -> None: ...

@@ -1,0 +1,29 @@
+"""A progress bar on standard error."""
+
+import sys
+import time
+
+_WIDTH = 30
+_SECONDS_BETWEEN_DRAWS = 0.1
+
+
+class Bar:
+    """On a terminal it moves. Anywhere else it is one line, at the end."""
+
+    def __init__(self) -> None:
+        self._start = time.monotonic()
+        self._next_draw = self._start
+        self._line = ""
+
+    def __call__(self, done: int, total: int) -> None:
+        now = time.monotonic()
+        share = done / total if total else 1
+        bar = "#" * int(share * _WIDTH)
+        self._line = f"[{bar:<{_WIDTH}}] {share:4.0%} {done}/{total}, {now - self._start:.1f} s"
+        if now >= self._next_draw and sys.stderr.isatty():
+            self._next_draw = now + _SECONDS_BETWEEN_DRAWS
+            print(self._line, end="\r", file=sys.stderr, flush=True)
+
+    def close(self) -> None:
+        if self._line:
+            print(self._line, file=sys.stderr)

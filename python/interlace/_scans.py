@@ -1,0 +1,290 @@
+"""Scans, recurrences and selection. Each runs where its array lies, and returns the same kind."""
+
+import functools
+import math
+import operator
+from typing import Any, Literal, TypeAlias
+
+import numpy as np
+
+from . import _native
+from ._devices import with_scanner
+from ._dtypes import CODES, FLOATS, SIGNED, UNSIGNED, WIDENINGS, bytes_of, code_of, promote
+from ._frameworks import NUMPY, Array, Framework, companion, framework_of
+from ._results import can_fill, check_out, deliver
+
+Op: TypeAlias = Literal["sum", "prod", "min", "max", "and", "or", "xor"]
+
+# The values of il_op.
+_OPS = {"sum": 0, "prod": 1, "min": 2, "max": 3, "and": 4, "or": 5, "xor": 6}
+_INDEX_TYPES = (*SIGNED[2:], *UNSIGNED[2:])
+
+AxisError: type[ValueError] = getattr(np, "exceptions", np).AxisError
+
+
+def _check_axis(axis: int, axes: int) -> int:
+    axis = operator.index(axis)
+    if not -axes <= axis < axes:
+        raise AxisError(axis, axes)
+    return axis % axes
+
+
+def _lines(array: Array, axis: int | None, framework: Framework) -> tuple[Array, int]:
+    """NumPy's rules: no axis means the flattened array, and a 0-d array counts as 1-d."""
+    if array.ndim != 1 and (axis is None or array.ndim == 0):
+        array = framework.flat(array)
+    return array, 0 if axis is None else _check_axis(axis, array.ndim)
+
+
+def _refuse_gradient(framework: Framework, what: str, *arrays: Array) -> None:
+    if any(map(framework.needs_gradient, arrays)):
+        raise RuntimeError(
+            f"{what} cannot be differentiated, and a tensor requires a gradient; "
+            "detach() it, or use torch.no_grad()"
+        )
+
+
+def _segments(
+    given: dict[str, Array], values: Array, framework: Framework, place: int
+) -> tuple[str, Array]:
+    named = [(kind, marks) for kind, marks in given.items() if marks is not None]
+    if len(named) > 1:
+        raise TypeError("give only one of flags, keys and offsets")
+    if values.ndim != 1:
+        raise ValueError(f"segments are for a flat array, and this has shape {tuple(values.shape)}")
+    kind, marks = named[0]
+    marks = companion(marks, kind, framework, place)
+    name = framework.dtype_of(marks)
+    code_of(name, kind)
+    count = values.shape[0]
+    if kind != "offsets":
+        if math.prod(marks.shape) != count:
+            raise ValueError(f"{kind} has shape {tuple(marks.shape)}, for {count} elements")
+    elif marks.ndim != 1 or marks.shape[0] == 0:
+        raise ValueError(f"offsets must be a flat array that goes from 0 to {count}")
+    elif name not in (*SIGNED, *UNSIGNED):
+        raise TypeError(f"offsets has dtype {name}, and must be integers")
+    elif name not in _INDEX_TYPES:
+        marks = framework.convert(marks, "int32")
+    return kind, framework.flat(marks)
+
+
+def scan(
+    array: Any,
+    op: Op = "sum",
+    axis: int | None = None,
+    dtype: Any = None,
+    out: Array = None,
+    *,
+    reverse: bool = False,
+    exclusive: bool = False,
+    initial: Any = None,
+    flags: Array = None,
+    keys: Array = None,
+    offsets: Array = None,
+) -> Array:
+    """Running results of `op`. `axis`, `dtype` and `out` mean what they do in numpy.cumsum.
+
+    With `exclusive`, each result leaves out its own element. `initial` is combined with every
+    result. A flat scan starts again at each segment, given by one of: `flags` that are true at each
+    head, `keys` that are equal within a segment, or `offsets` that go from 0 to the array's size.
+    """
+    framework = framework_of(array)
+    place = framework.place(array)
+    values, axis = _lines(framework.adopt(array), axis, framework)
+    given = framework.dtype_of(values)
+    code_of(given, "the array")
+    if op not in _OPS:
+        raise ValueError(f"op must be one of {', '.join(map(repr, _OPS))}, not {op!r}")
+    if out is not None:
+        check_out(out, values.shape, framework, place)
+
+    if dtype is not None:
+        wanted = framework.parse_dtype(dtype)
+    elif out is not None:
+        code_of(framework.dtype_of(out), "out")
+        wanted = promote(given, framework.dtype_of(out))
+    else:
+        wanted = framework.dtype_of_totals(given) if op in ("sum", "prod") else given
+    wanted_code = code_of(wanted, "the result")
+    if wanted in FLOATS and op in ("and", "or", "xor"):
+        raise TypeError(f"op {op!r} is for integers and bool, not {wanted}")
+
+    has_segments = not (flags is None and keys is None and offsets is None)
+    if framework.needs_gradient(values):
+        if op != "sum" or has_segments or out is not None or wanted not in FLOATS:
+            _refuse_gradient(
+                framework, "anything but a sum of floats without segments or out=", values
+            )
+        from ._gradients import RunningSums
+
+        sums = functools.partial(scan, axis=axis, exclusive=exclusive)
+        return RunningSums.apply(framework.convert(values, wanted), sums, reverse, initial)
+
+    if (given, wanted) not in WIDENINGS:
+        values, given = framework.convert(values, wanted), wanted
+    op_code = _OPS["or" if op == "sum" and wanted == "bool" else op]
+    first = None if initial is None else bytes_of(initial, wanted)
+    options = (wanted_code, op_code, exclusive, reverse, first)
+    if has_segments:
+        described = {"flags": flags, "keys": keys, "offsets": offsets}
+        kind, marks = _segments(described, values, framework, place)
+        values, other = framework.packed(values), framework.export(marks)
+        how: tuple[object, ...] = (kind, other, CODES[framework.dtype_of(marks)])
+    else:
+        other, how = None, (axis, None)
+
+    source = framework.export(values)
+    is_direct = out is not None and can_fill(out, wanted, framework, source, other, has_segments)
+    result = out if is_direct else framework.empty_like(values, wanted, place)
+    with_scanner(
+        _native.scan_segments if has_segments else _native.scan,
+        place,
+        framework.stream(place),
+        offsets is not None or not framework.has_streams,  # the GPU finds wrong offsets
+        framework.export(result),
+        source,
+        CODES[given],
+        options,
+        *how,
+    )
+    return deliver(result, out, framework)
+
+
+def cumsum(array: Any, axis: int | None = None, dtype: Any = None, out: Array = None) -> Array:
+    """As numpy.cumsum, with the same bits on every device. PyTorch can differentiate it."""
+    return scan(array, "sum", axis, dtype, out)
+
+
+def cumprod(array: Any, axis: int | None = None, dtype: Any = None, out: Array = None) -> Array:
+    """As numpy.cumprod, with the same bits on every device."""
+    return scan(array, "prod", axis, dtype, out)
+
+
+def cummin(array: Any, axis: int | None = None, dtype: Any = None, out: Array = None) -> Array:
+    """Running minima, of the array's dtype. NaN spreads."""
+    return scan(array, "min", axis, dtype, out)
+
+
+def cummax(array: Any, axis: int | None = None, dtype: Any = None, out: Array = None) -> Array:
+    """Running maxima, of the array's dtype. NaN spreads."""
+    return scan(array, "max", axis, dtype, out)
+
+
+def _dtype_of_recurrence(names: list[str], framework: Framework) -> str:
+    promoted = functools.reduce(promote, names or ["float64"])
+    return framework.parse_dtype(promoted if promoted in FLOATS else "float64")
+
+
+def linear_recurrence(
+    factors: Any,
+    addends: Any,
+    axis: int | None = None,
+    dtype: Any = None,
+    out: Array = None,
+    *,
+    reverse: bool = False,
+    exclusive: bool = False,
+    initial: Any = None,
+) -> Array:
+    """y[i] = factors[i] * y[i - 1] + addends[i], where y[-1] is `initial`, or else 0.
+
+    The two are broadcast together, so either may be one number. The other arguments are scan's.
+    """
+    lead = factors if framework_of(addends) is NUMPY else addends
+    framework = framework_of(lead)
+    place = framework.place(lead)
+    given = {"factors": factors, "addends": addends}
+    # As in NumPy, Python's numbers take the dtype of the arrays.
+    numbers = {role for role, value in given.items() if type(value) in (bool, int, float)}
+    arrays = {
+        role: companion(given[role], role, framework, place) for role in given.keys() - numbers
+    }
+    _refuse_gradient(framework, "linear_recurrence", *arrays.values())
+    for role, array in arrays.items():
+        code_of(framework.dtype_of(array), role)
+    if dtype is None:
+        wanted = _dtype_of_recurrence(list(map(framework.dtype_of, arrays.values())), framework)
+    elif (wanted := framework.parse_dtype(dtype)) not in FLOATS:
+        raise TypeError(f"a recurrence is of floats, not of {wanted}")
+    working = promote(wanted, "float32")
+    for role in given:
+        if role in numbers:
+            arrays[role] = framework.from_numpy(np.array(given[role], working), place)
+        elif framework.dtype_of(arrays[role]) != working:
+            arrays[role] = framework.convert(arrays[role], working)
+
+    factors, addends = arrays["factors"], arrays["addends"]
+    shape = np.broadcast_shapes(tuple(factors.shape), tuple(addends.shape))
+    if math.prod(factors.shape) == 1:
+        factors = factors.reshape(())
+    elif axis is None:
+        factors, _ = _lines(framework.broadcast(factors, shape), None, framework)
+    addends, axis = _lines(framework.broadcast(addends, shape), axis, framework)
+    if out is not None:
+        check_out(out, addends.shape, framework, place)
+
+    source, other = framework.export(addends), framework.export(factors)
+    is_direct = (
+        out is not None
+        and wanted == working
+        and can_fill(out, working, framework, source, other, False)
+    )
+    result = out if is_direct else framework.empty_like(addends, working, place)
+    first = None if initial is None else bytes_of(initial, working)
+    with_scanner(
+        _native.scan,
+        place,
+        framework.stream(place),
+        not framework.has_streams,
+        framework.export(result),
+        source,
+        CODES[working],
+        (CODES[working], _OPS["sum"], exclusive, reverse, first),
+        axis,
+        other,
+    )
+    return deliver(
+        result if wanted == working else framework.convert(result, wanted), out, framework
+    )
+
+
+def select(array: Any, condition: Any, axis: int | None = None, out: Array = None) -> Array:
+    """The elements for which `condition` is not zero, in order; with `axis`, those slices.
+
+    It waits for their number, which the result's shape needs.
+    """
+    framework = framework_of(array)
+    place = framework.place(array)
+    array = framework.adopt(array)
+    flags = companion(condition, "condition", framework, place)
+    _refuse_gradient(framework, "select", array)
+    name = framework.dtype_of(array)
+    code = code_of(name, "the array")
+    flag_code = code_of(framework.dtype_of(flags), "condition")
+    values, along = _lines(array, axis, framework)
+    shapes = [(values.shape[along],), *([tuple(array.shape)] if values.ndim == 1 else [])]
+    if tuple(flags.shape) not in shapes:
+        raise ValueError(f"condition has shape {tuple(flags.shape)}, and must have {shapes[-1]}")
+
+    if values.ndim > 1:
+        result = values[(slice(None),) * along + (flags != 0,)]
+        if out is not None:
+            check_out(out, result.shape, framework, place)
+        return deliver(result, out, framework)
+
+    source = framework.export(framework.packed(values))
+    marks = framework.export(framework.packed(flags))
+    run = functools.partial(
+        with_scanner, _native.select, place, framework.stream(place), not framework.has_streams
+    )
+    shape = (run(None, source, code, marks, flag_code),)
+    if out is not None:
+        check_out(out, shape, framework, place)
+    is_direct = out is not None and all(
+        can_fill(out, name, framework, None, other, True) for other in (source, marks)
+    )
+    result = out if is_direct else framework.empty(shape, name, place)
+    if shape != (0,):
+        run(framework.export(result), source, code, marks, flag_code)
+    return deliver(result, out, framework)

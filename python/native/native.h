@@ -1,0 +1,52 @@
+/* interlace._native: the library's calls, for the package's Python code. That code chooses types,
+ * devices and streams, and raises what users can cause. This checks what keeps memory safe.
+ *
+ *     module.c   the table of functions, and errors      scan.c      scans and selection
+ *     view.c     arrays, by buffer or DLPack             pipeline.c  pipelines
+ *     device.c   devices and copies
+ *
+ * Nothing here has a deadline: after a timeout the device would still be using arrays that Python
+ * is free to collect. interlace/_native.pyi describes each function. */
+#ifndef IL_PYTHON_NATIVE_H
+#define IL_PYTHON_NATIVE_H
+
+#include <Python.h>
+
+#include <math.h>
+#include <stdbool.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include <interlace/interlace.h>
+
+/* Long calls on the CPU go in pieces of about this size, and look for signals in between. */
+#define PIECE_BYTES ((size_t)512 << 20)
+
+/* Raises il_last_error as the fitting exception, unless the status is IL_OK. */
+bool succeeded(il_status status);
+
+/* The call runs without the GIL. */
+#define RELEASING_GIL(status, call)                                                                \
+    do {                                                                                           \
+        PyThreadState *const thread = PyEval_SaveThread();                                         \
+        (status) = (call);                                                                         \
+        PyEval_RestoreThread(thread);                                                              \
+    } while (0)
+
+/* Converters for the "O&" of PyArg_ParseTuple. */
+int to_device(PyObject *object, void *device);
+int to_address(PyObject *object, void *address);
+
+PyMODINIT_FUNC PyInit__native(void);
+
+PyObject *native_open_device(PyObject *module, PyObject *arguments);
+PyObject *native_copy(PyObject *module, PyObject *arguments);
+PyObject *native_can_fill(PyObject *module, PyObject *arguments);
+PyObject *native_create_scanner(PyObject *module, PyObject *arguments);
+PyObject *native_scan(PyObject *module, PyObject *arguments);
+PyObject *native_scan_segments(PyObject *module, PyObject *arguments);
+PyObject *native_select(PyObject *module, PyObject *arguments);
+PyObject *native_wait(PyObject *module, PyObject *arguments);
+PyObject *native_run_pipeline(PyObject *module, PyObject *arguments);
+
+#endif

@@ -1,0 +1,250 @@
+#include "view.h"
+
+#include "core/numbers.h"
+
+static const char SCANNER[] = "il_scanner";
+
+/* Narrower pieces of rows would waste the memory's pages. */
+enum { LEAST_PIECE_WIDTH_BYTES = 4096 };
+
+enum { OUT, IN, OTHER, ARRAYS };
+
+typedef struct call {
+    il_scanner *scanner;
+    il_type type;
+    il_scan_options options;
+    view arrays[ARRAYS]; /* the other has factors, segments or flags */
+} call;
+
+static int to_scanner(PyObject *object, void *scanner) {
+    *(il_scanner **)scanner = PyCapsule_GetPointer(object, SCANNER);
+    return *(il_scanner **)scanner != NULL;
+}
+
+PyObject *native_create_scanner(PyObject *Py_UNUSED(module), PyObject *arguments) {
+    il_device *device;
+    if (!PyArg_ParseTuple(arguments, "O&", to_device, &device))
+        return NULL;
+    il_scanner *scanner;
+    il_status status;
+    RELEASING_GIL(status, il_scanner_create(device, IL_SCANNER_OPTIONS(.timeout_seconds = INFINITY),
+                                            &scanner));
+    return succeeded(status) ? PyCapsule_New(scanner, SCANNER, NULL) : NULL;
+}
+
+/* ---- What all calls have ---- */
+
+/* The options are (out_type, op, exclusive, reverse, initial), and outlive the call. */
+static int to_options(PyObject *object, void *result) {
+    il_scan_options *options = result;
+    Py_ssize_t initial_bytes;
+    return PyArg_ParseTuple(object, "iippz#", &options->out_type, &options->op, &options->exclusive,
+                            &options->reverse, &options->initial, &initial_bytes) &&
+           (!options->initial || (size_t)initial_bytes == il_type_bytes(options->out_type) ||
+            PyErr_BadArgument());
+}
+
+static bool open_arrays(call *c, PyObject *const objects[ARRAYS]) {
+    if (!views_open(c->arrays, objects, ARRAYS))
+        return false;
+    c->options.on_device = !c->arrays[IN].on_host;
+    if (view_holds(&c->arrays[IN], c->type) && view_holds(&c->arrays[OUT], c->options.out_type))
+        return true;
+    views_close(c->arrays, ARRAYS);
+    return false;
+}
+
+static PyObject *conclude(call *c, bool done) {
+    views_close(c->arrays, ARRAYS);
+    return done ? Py_NewRef(Py_None) : NULL;
+}
+
+static char *element_at(const view *array, size_t axis, size_t index) {
+    return array->data + array->strides[axis] * (ptrdiff_t)(index * array->element_bytes);
+}
+
+/* ---- Along an axis ---- */
+
+/* NumPy's rule: axes are matched from the last, and one of length 1 is repeated. */
+static bool broadcast(view *array, const view *to) {
+    const view given = *array;
+    if (given.axes > to->axes)
+        return views_agree(array, to);
+    array->axes = to->axes;
+    for (size_t axis = 0, added = to->axes - given.axes; axis < to->axes; axis++) {
+        const bool repeats = axis < added || given.lengths[axis - added] == 1;
+        array->lengths[axis] = repeats ? to->lengths[axis] : given.lengths[axis - added];
+        array->strides[axis] = repeats ? 0 : given.strides[axis - added];
+    }
+    return views_agree(array, to);
+}
+
+/* Scans the lines that have an index from `first` on along the axis `across`. */
+static il_status scan_lines(const call *c, size_t axis, size_t across, size_t first, size_t count) {
+    const view *out = &c->arrays[OUT];
+    const view *in = &c->arrays[IN];
+    const view *factors = c->arrays[OTHER].data ? &c->arrays[OTHER] : NULL;
+    size_t lengths[MOST_AXES];
+    memcpy(lengths, in->lengths, sizeof lengths);
+    lengths[across] = count;
+    const il_shape *shape = IL_SHAPE(.axes = in->axes, .lengths = lengths, .axis = (ptrdiff_t)axis,
+                                     .in_strides = in->strides, .out_strides = out->strides,
+                                     .factor_strides = factors ? factors->strides : NULL);
+    void *to = element_at(out, across, first);
+    const void *from = element_at(in, across, first);
+    return factors
+               ? il_linear_recurrence_axis(c->scanner, to, from, element_at(factors, across, first),
+                                           shape, c->type, &c->options)
+               : il_scan_axis(c->scanner, to, from, shape, c->type, &c->options);
+}
+
+/* The outermost axis but the scanned one; or that, if there is no other. */
+static size_t axis_to_cut(const view *in, size_t scanned) {
+    size_t outermost = scanned;
+    for (size_t axis = 0; axis < in->axes; axis++) {
+        if (axis != scanned && in->lengths[axis] > 1 &&
+            (outermost == scanned || view_step(in, axis) > view_step(in, outermost)))
+            outermost = axis;
+    }
+    return outermost;
+}
+
+static bool scan_by_groups_of_lines(const call *c, size_t axis) {
+    const view *in = &c->arrays[IN];
+    const size_t across = axis_to_cut(in, axis);
+    const size_t length = in->lengths[across];
+    size_t step = length;
+    if (in->on_host && across != axis) {
+        const size_t stride_bytes = il_max(view_step(in, across), 1) * in->element_bytes;
+        step = il_max(PIECE_BYTES / (in->count / length * in->element_bytes),
+                      il_div_up(LEAST_PIECE_WIDTH_BYTES, stride_bytes));
+    }
+    for (size_t first = 0; first < length; first += step) {
+        il_status status;
+        RELEASING_GIL(status, scan_lines(c, axis, across, first, il_min(step, length - first)));
+        if (!succeeded(status) || PyErr_CheckSignals() < 0)
+            return false;
+    }
+    return true;
+}
+
+static bool scan_line_by_pieces(const call *c, size_t axis) {
+    const size_t count = c->arrays[IN].count;
+    const size_t step = PIECE_BYTES / c->arrays[OUT].element_bytes;
+    il_carry carry = {0};
+    il_scan_options options = c->options;
+    options.carry = &carry;
+    for (size_t done = 0; done < count; done += step) {
+        const size_t piece = il_min(step, count - done);
+        const size_t first = options.reverse ? count - done - piece : done;
+        il_status status;
+        RELEASING_GIL(status,
+                      il_scan(c->scanner, element_at(&c->arrays[OUT], axis, first),
+                              element_at(&c->arrays[IN], axis, first), piece, c->type, &options));
+        if (!succeeded(status) || PyErr_CheckSignals() < 0)
+            return false;
+    }
+    return true;
+}
+
+static bool scan_along(call *c, size_t axis) {
+    const view *out = &c->arrays[OUT];
+    const view *in = &c->arrays[IN];
+    view *factors = &c->arrays[OTHER];
+    if (!views_agree(out, in) || !(axis < in->axes || PyErr_BadArgument()) ||
+        (factors->data && !(view_holds(factors, c->type) && broadcast(factors, in))))
+        return false;
+    if (in->count == 0)
+        return true;
+    const bool is_long_line = in->lengths[axis] == in->count && in->strides[axis] == 1 &&
+                              out->strides[axis] == 1 &&
+                              out->count * out->element_bytes > PIECE_BYTES;
+    return in->on_host && is_long_line && !factors->data ? scan_line_by_pieces(c, axis)
+                                                         : scan_by_groups_of_lines(c, axis);
+}
+
+PyObject *native_scan(PyObject *Py_UNUSED(module), PyObject *arguments) {
+    call c;
+    c.options = IL_EMPTY(il_scan_options);
+    PyObject *objects[ARRAYS];
+    Py_ssize_t axis;
+    if (!PyArg_ParseTuple(arguments, "O&O&OOiO&nO", to_scanner, &c.scanner, to_address,
+                          &c.options.stream, &objects[OUT], &objects[IN], &c.type, to_options,
+                          &c.options, &axis, &objects[OTHER]) ||
+        !open_arrays(&c, objects))
+        return NULL;
+    return conclude(&c, scan_along(&c, (size_t)axis));
+}
+
+/* ---- Segments and selection ---- */
+
+static bool scan_by_segments(const call *c, const char *kind, il_type type) {
+    const size_t count = c->arrays[IN].count;
+    const view *marks = &c->arrays[OTHER];
+    il_segments segments = {.size = sizeof segments, .type = type};
+    if (strcmp(kind, "offsets") == 0 && marks->count > 0) {
+        segments.offsets = marks->data;
+        segments.count = marks->count - 1;
+    } else {
+        *(strcmp(kind, "keys") == 0 ? &segments.keys : &segments.flags) = marks->data;
+    }
+    if (!view_is_line(&c->arrays[IN], count) || !view_is_line(&c->arrays[OUT], count) ||
+        !view_holds(marks, type) || !view_is_line(marks, segments.offsets ? marks->count : count))
+        return false;
+    il_status status = IL_OK;
+    if (marks->count > 0)
+        RELEASING_GIL(status, il_scan_segments(c->scanner, c->arrays[OUT].data, c->arrays[IN].data,
+                                               count, &segments, c->type, &c->options));
+    return succeeded(status);
+}
+
+PyObject *native_scan_segments(PyObject *Py_UNUSED(module), PyObject *arguments) {
+    call c = {.options = IL_EMPTY(il_scan_options)};
+    PyObject *objects[ARRAYS];
+    const char *kind;
+    il_type type;
+    if (!PyArg_ParseTuple(arguments, "O&O&OOiO&sOi", to_scanner, &c.scanner, to_address,
+                          &c.options.stream, &objects[OUT], &objects[IN], &c.type, to_options,
+                          &c.options, &kind, &objects[OTHER], &type) ||
+        !open_arrays(&c, objects))
+        return NULL;
+    return conclude(&c, scan_by_segments(&c, kind, type));
+}
+
+PyObject *native_select(PyObject *Py_UNUSED(module), PyObject *arguments) {
+    call c = {0};
+    PyObject *objects[ARRAYS];
+    il_select_options options = IL_EMPTY(il_select_options);
+    if (!PyArg_ParseTuple(arguments, "O&O&OOiOi", to_scanner, &c.scanner, to_address,
+                          &options.stream, &objects[OUT], &objects[IN], &c.type, &objects[OTHER],
+                          &options.flag_type))
+        return NULL;
+    c.options.out_type = c.type;
+    if (!open_arrays(&c, objects))
+        return NULL;
+    const view *in = &c.arrays[IN];
+    const view *flags = &c.arrays[OTHER];
+    options.out_room = c.arrays[OUT].count;
+    void *out = options.out_room > 0 ? c.arrays[OUT].data : NULL;
+    size_t found = 0;
+    bool done = view_is_line(&c.arrays[OUT], options.out_room) && view_is_line(in, in->count) &&
+                view_holds(flags, options.flag_type) && view_is_line(flags, in->count);
+    if (done && in->count > 0) {
+        il_status status;
+        RELEASING_GIL(status, il_select(c.scanner, out, out ? NULL : &found, in->data, flags->data,
+                                        in->count, c.type, &options));
+        done = succeeded(status);
+    }
+    views_close(c.arrays, ARRAYS);
+    return done ? PyLong_FromSize_t(found) : NULL;
+}
+
+PyObject *native_wait(PyObject *Py_UNUSED(module), PyObject *arguments) {
+    il_scanner *scanner;
+    void *stream;
+    if (!PyArg_ParseTuple(arguments, "O&O&", to_scanner, &scanner, to_address, &stream))
+        return NULL;
+    il_status status;
+    RELEASING_GIL(status, il_scan_wait(scanner, stream));
+    return succeeded(status) ? Py_NewRef(Py_None) : NULL;
+}

@@ -1,0 +1,174 @@
+#include "view.h"
+
+/* The layout of DLPack's DLTensor, with which the capsule "dltensor" begins. */
+typedef struct dlpack_tensor {
+    char *data;
+    int32_t device_type;
+    int32_t device_id;
+    int32_t axes;
+    uint8_t type_code;
+    uint8_t type_bits;
+    uint16_t type_lanes;
+    const int64_t *lengths;
+    const int64_t *strides;
+    uint64_t byte_offset;
+} dlpack_tensor;
+
+enum { DLPACK_CPU = 1, DLPACK_PINNED = 3 };
+
+static bool require(bool condition, const char *message) {
+    if (!condition)
+        PyErr_SetString(PyExc_ValueError, message);
+    return condition;
+}
+
+static bool begin(view *array, char *data, int axes, size_t element_bytes) {
+    if (!require(axes <= MOST_AXES && element_bytes > 0,
+                 "the array has more than 64 axes, or elements of less than a byte"))
+        return false;
+    array->data = data;
+    array->axes = (size_t)axes;
+    array->element_bytes = element_bytes;
+    array->count = 1;
+    array->is_aligned = (uintptr_t)data % element_bytes == 0;
+    return true;
+}
+
+static void set_axis(view *array, size_t axis, size_t length, ptrdiff_t stride_bytes) {
+    array->lengths[axis] = length;
+    array->strides[axis] = length > 1 ? stride_bytes / (ptrdiff_t)array->element_bytes : 0;
+    array->is_aligned &= length <= 1 || stride_bytes % (ptrdiff_t)array->element_bytes == 0;
+    array->count *= length;
+}
+
+/* The capsule is only read, so it stays the one to free its tensor. */
+static bool read_capsule(view *array, PyObject *capsule) {
+    const dlpack_tensor *tensor = PyCapsule_GetPointer(capsule, "dltensor");
+    if (!tensor || !begin(array, tensor->data + tensor->byte_offset, tensor->axes,
+                          (size_t)tensor->type_bits * tensor->type_lanes / 8))
+        return false;
+    array->on_host = tensor->device_type == DLPACK_CPU || tensor->device_type == DLPACK_PINNED;
+    for (size_t axis = array->axes; axis-- > 0;) {
+        /* CuPy 14 divides negative strides as unsigned numbers. A product that wraps undoes it. */
+        const size_t stride = tensor->strides ? (size_t)tensor->strides[axis] : array->count;
+        set_axis(array, axis, (size_t)tensor->lengths[axis],
+                 (ptrdiff_t)(stride * array->element_bytes));
+    }
+    return true;
+}
+
+static bool read_buffer(view *array, PyObject *object, bool written) {
+    Py_buffer *buffer = &array->buffer;
+    if (PyObject_GetBuffer(object, buffer, PyBUF_STRIDES | (written ? PyBUF_WRITABLE : 0)) < 0 ||
+        !begin(array, buffer->buf, buffer->ndim, (size_t)buffer->itemsize))
+        return false;
+    array->on_host = true;
+    for (size_t axis = 0; axis < array->axes; axis++)
+        set_axis(array, axis, (size_t)buffer->shape[axis], buffer->strides[axis]);
+    return true;
+}
+
+bool views_open(view *views, PyObject *const *objects, size_t count) {
+    for (size_t i = 0; i < count; i++) {
+        view *array = &views[i];
+        *array = (view){0};
+        if (objects[i] != Py_None &&
+            !(PyCapsule_CheckExact(objects[i]) ? read_capsule(array, objects[i])
+                                               : read_buffer(array, objects[i], i == 0))) {
+            views_close(views, i + 1);
+            return false;
+        }
+    }
+    return true;
+}
+
+void views_close(view *views, size_t count) {
+    for (size_t i = 0; i < count; i++)
+        PyBuffer_Release(&views[i].buffer);
+}
+
+bool view_is_packed(const view *array) {
+    bool packed = true;
+    for (size_t axis = array->axes, step = 1; axis-- > 0; step *= array->lengths[axis])
+        packed &= array->lengths[axis] == 1 || array->strides[axis] == (ptrdiff_t)step;
+    return packed || array->count == 0;
+}
+
+bool view_holds(const view *array, il_type type) {
+    return require(array->count == 0 ||
+                       (array->is_aligned && array->element_bytes == il_type_bytes(type)),
+                   "the array's elements are misaligned, or of another type");
+}
+
+bool view_is_line(const view *array, size_t count) {
+    return require(array->element_bytes == 0 || (array->count == count && view_is_packed(array)),
+                   "the array has gaps, or another size");
+}
+
+bool views_agree(const view *a, const view *b) {
+    return require(a->axes == b->axes && memcmp(a->lengths, b->lengths, sizeof a->lengths) == 0,
+                   "the arrays' shapes differ");
+}
+
+/* ---- Whether results can go straight to an array ---- */
+
+static size_t reach_of(const view *array, size_t axis) {
+    return view_step(array, axis) * (array->lengths[axis] - 1);
+}
+
+static bool steps_over_itself(const view *array) {
+    bool apart = true;
+    for (size_t axis = 0; axis < array->axes; axis++) {
+        const size_t step = view_step(array, axis);
+        size_t covered = 1;
+        for (size_t inner = 0; inner < array->axes; inner++) {
+            if (inner != axis && view_step(array, inner) <= step)
+                covered += reach_of(array, inner);
+        }
+        apart &= array->lengths[axis] == 1 || step >= covered;
+    }
+    return apart;
+}
+
+typedef struct span {
+    uintptr_t start;
+    uintptr_t end;
+} span;
+
+static span span_of(const view *array) {
+    span all = {(uintptr_t)array->data, (uintptr_t)array->data + array->element_bytes};
+    for (size_t axis = 0; axis < array->axes; axis++) {
+        const size_t bytes = reach_of(array, axis) * array->element_bytes;
+        if (array->strides[axis] < 0)
+            all.start -= bytes;
+        else
+            all.end += bytes;
+    }
+    return all;
+}
+
+static bool are_apart(const view *a, const view *b) {
+    return b->count == 0 || span_of(a).end <= span_of(b).start ||
+           span_of(b).end <= span_of(a).start;
+}
+
+static bool are_same(const view *a, const view *b) {
+    return a->data == b->data && a->element_bytes == b->element_bytes &&
+           memcmp(a->strides, b->strides, sizeof a->strides) == 0;
+}
+
+PyObject *native_can_fill(PyObject *Py_UNUSED(module), PyObject *arguments) {
+    PyObject *objects[3];
+    view views[3];
+    int packed;
+    if (!PyArg_ParseTuple(arguments, "pOOO", &packed, &objects[0], &objects[1], &objects[2]) ||
+        !views_open(views, objects, 3))
+        return NULL;
+    const view *out = &views[0];
+    const bool can =
+        out->count == 0 ||
+        (out->is_aligned && (packed ? view_is_packed(out) : steps_over_itself(out)) &&
+         (are_same(out, &views[1]) || are_apart(out, &views[1])) && are_apart(out, &views[2]));
+    views_close(views, 3);
+    return PyBool_FromLong(can);
+}

@@ -1,0 +1,37 @@
+/* Where an array's elements lie. */
+#ifndef IL_PYTHON_VIEW_H
+#define IL_PYTHON_VIEW_H
+
+#include "native.h"
+
+enum { MOST_AXES = 64 };
+
+typedef struct view {
+    char *data; /* NULL for None */
+    size_t element_bytes;
+    size_t count;
+    size_t axes;
+    size_t lengths[MOST_AXES];
+    ptrdiff_t strides[MOST_AXES]; /* in elements */
+    bool on_host;
+    bool is_aligned;
+    Py_buffer buffer;
+} view;
+
+/* Each object is None, a DLPack capsule or has a buffer, and must outlive its view. The first is to
+ * be written. On failure no view is open. */
+bool views_open(view *views, PyObject *const *objects, size_t count);
+void views_close(view *views, size_t count);
+
+static inline size_t view_step(const view *array, size_t axis) {
+    return (size_t)labs(array->strides[axis]);
+}
+
+bool view_is_packed(const view *array);
+
+/* These raise ValueError if the answer is no. An array that is None passes. */
+bool view_holds(const view *array, il_type type);
+bool view_is_line(const view *array, size_t count);
+bool views_agree(const view *a, const view *b);
+
+#endif

@@ -1,0 +1,121 @@
+"""Each framework's arrays, on each device that is here."""
+
+import interlace
+import numpy as np
+import pytest
+from conftest import kind_named
+
+GRID = np.random.default_rng(1).normal(size=(300, 70)).astype("f4")
+CALLS = {
+    "flat": lambda x: interlace.cumsum(x),
+    "columns": lambda x: interlace.cumsum(x, 0),
+    "transposed": lambda x: interlace.cummax(x.T, -1),
+    "gaps": lambda x: interlace.cumprod(x[::7, 1::3]),
+    "empty": lambda x: interlace.cummin(x[:0], 1),
+    "one": lambda x: interlace.cumsum(x[3, 4]),
+    "converted": lambda x: interlace.cumsum(x * 9, 1, "int32"),
+    "backward": lambda x: interlace.scan(x, axis=1, reverse=True, exclusive=True, initial=2),
+    "keys": lambda x: interlace.scan(x, keys=x > 0),
+    "offsets": lambda x: interlace.scan(x, "max", offsets=[0, 9, 9, GRID.size]),
+    "decay": lambda x: interlace.linear_recurrence(0.5, x, 0),
+    "gated": lambda x: interlace.linear_recurrence(x[0] / 4, x, 1),
+    "chosen": lambda x: interlace.select(x, x > 0),
+    "none": lambda x: interlace.select(x, x > 99),
+    "rows": lambda x: interlace.select(x, x[:, 0] > 0, 0),
+}
+
+
+@pytest.mark.parametrize("call", CALLS.values(), ids=CALLS)
+def test_results_have_the_arrays_kind_and_numpys_bits(kind, call):
+    array = kind.make(GRID)
+    result, expected = call(array), call(GRID)
+    assert type(result) is type(array)
+    assert getattr(result, "device", None) == getattr(array, "device", None)
+    found = kind.read(result)
+    assert (found.shape, found.dtype) == (expected.shape, expected.dtype)
+    assert found.tobytes() == expected.tobytes()
+    assert np.array_equal(kind.read(array), GRID)
+
+
+def test_results_share_no_memory(kind):
+    results = [interlace.cumsum(kind.make(np.float32([i]))) for i in range(5)]
+    assert [kind.read(result)[0] for result in results] == list(range(5))
+
+
+def test_small_integers_widen_as_the_framework_has_it(kind):
+    sums = kind.read(interlace.cumsum(kind.make(np.full(3, 200, "u1"))))
+    assert sums.tolist() == [200, 400, 600]
+    assert sums.dtype == {"torch": "i8", "jax": "u4"}.get(kind.framework, "u8")
+
+
+def test_out_in_place_with_gaps_and_of_another_type(writable):
+    array = writable.make(GRID)
+    wide = writable.make(np.zeros((300, 140)))
+    interlace.cumsum(array, 0, "float32", out=wide[:, ::2])
+    assert interlace.cumsum(array, 0, out=array) is array
+    assert np.array_equal(writable.read(array), interlace.cumsum(GRID, 0))
+    assert np.array_equal(writable.read(wide)[:, ::2], interlace.cumsum(GRID, 0))
+    assert not writable.read(wide)[:, 1::2].any()
+
+
+def test_wrong_offsets_are_raised_by_their_own_call(kind):
+    array = kind.make(GRID[0])
+    with pytest.raises(ValueError, match="offsets"):
+        interlace.scan(array, offsets=[0, 9, 8, 70])
+    assert kind.read(interlace.cumsum(array))[0] == GRID[0, 0]
+
+
+def test_copies_go_there_and_back(kind):
+    for array in GRID, GRID.T, GRID[:0], GRID[0, 0], GRID.astype(">i2"), GRID.astype("c8"):
+        there = interlace.to_device(array, framework=kind.framework, device=kind.device)
+        assert type(there) is type(kind.make(GRID))
+        assert np.array_equal(kind.read(there), array)
+        assert np.array_equal(interlace.to_host(there), array)
+
+
+def test_copies_fill_out(writable):
+    there, back = writable.make(np.zeros_like(GRID)), np.zeros((70, 300))
+    assert interlace.to_device(GRID, there) is there
+    interlace.to_host(there, back.T)
+    assert np.array_equal(back.T, GRID)
+
+
+def test_kinds_do_not_mix(kind):
+    if kind.framework == "numpy":
+        pytest.skip("it is the other kind")
+    error, cause = (ValueError, "on host but") if kind.device == "cuda" else (TypeError, "of numpy")
+    with pytest.raises(error, match=cause):
+        interlace.cumsum(kind.make(GRID), 0, out=GRID.copy())
+    if kind.device == "cuda":
+        with pytest.raises(error, match=cause):
+            interlace.select(kind.make(GRID), GRID > 0)
+
+
+def test_jax_is_refused_where_it_traces_or_would_be_written():
+    jax = pytest.importorskip("jax")
+    array = jax.numpy.ones(3)
+    for transform in jax.jit, jax.jacrev:
+        with pytest.raises(TypeError, match=r"jax\.jit"):
+            transform(interlace.cumsum)(array)
+    with pytest.raises(TypeError, match="immutable"):
+        interlace.cumsum(array, out=array)
+
+
+def test_cupy_with_negative_strides():
+    cupy = kind_named("cupy-cuda")
+    found = interlace.cumsum(cupy.make(GRID)[::-1, ::-2], 0)
+    assert np.array_equal(cupy.read(found), interlace.cumsum(GRID[::-1, ::-2], 0))
+
+
+@pytest.mark.parametrize("name", ["torch-cuda", "cupy-cuda"])
+def test_work_is_ordered_on_the_current_stream(name):
+    kind = kind_named(name)
+    cuda = pytest.importorskip(kind.framework).cuda
+    is_torch = kind.framework == "torch"
+    with cuda.stream(cuda.Stream()) if is_torch else cuda.Stream(non_blocking=True):
+        array = kind.make(np.zeros(2**26, "i4"))
+        for _ in range(200):
+            array += 1
+        assert int(interlace.cumsum(array)[-1]) == 200 * 2**26
+        array += 1
+        assert (interlace.to_host(array) == 201).all()

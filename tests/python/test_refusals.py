@@ -1,0 +1,55 @@
+import interlace
+import numpy as np
+import pytest
+
+FOUR = np.arange(4)
+GRID = np.ones((2, 3))
+READ_ONLY = np.broadcast_to(FOUR, 4)
+AxisError = getattr(np, "exceptions", np).AxisError
+
+
+@pytest.mark.parametrize(
+    ("error", "cause", "call"),
+    [
+        (TypeError, "complex128", lambda: interlace.cumsum([1j])),
+        (TypeError, "object", lambda: interlace.cumsum([None])),
+        (TypeError, "str", lambda: interlace.cummax(["a"])),
+        (TypeError, "timedelta", lambda: interlace.cumsum(FOUR.astype("m8[s]"))),
+        (TypeError, "result has dtype complex64", lambda: interlace.cumsum(FOUR, dtype="c8")),
+        (TypeError, "not understood", lambda: interlace.cumsum(FOUR, dtype="nothing")),
+        (TypeError, "mask", lambda: interlace.cumsum(np.ma.array(FOUR))),
+        (TypeError, "for integers", lambda: interlace.scan(GRID, "xor")),
+        (ValueError, "'sum', 'prod'", lambda: interlace.scan(FOUR, "add")),
+        (AxisError, "axis 2", lambda: interlace.cumsum(GRID, 2)),
+        (AxisError, "axis -2", lambda: interlace.cumsum(3, -2)),
+        (TypeError, "integer", lambda: interlace.cumsum(GRID, 1.0)),
+        (ValueError, r"\(2, 3\) but .* \(6,\)", lambda: interlace.cumsum(GRID, out=GRID)),
+        (ValueError, "read-only", lambda: interlace.cumsum(FOUR, out=READ_ONLY)),
+        (TypeError, "not list", lambda: interlace.cumsum(FOUR, out=[0] * 4)),
+        (ValueError, "one value", lambda: interlace.scan(FOUR, initial=[1, 2])),
+        (TypeError, "only one", lambda: interlace.scan(FOUR, keys=FOUR, flags=FOUR)),
+        (ValueError, "for 4 elements", lambda: interlace.scan(FOUR, keys=[1, 2])),
+        (ValueError, "flat array", lambda: interlace.scan(GRID, axis=0, keys=GRID)),
+        (ValueError, "from 0 to 4", lambda: interlace.scan(FOUR, offsets=[])),
+        (TypeError, "integers", lambda: interlace.scan(FOUR, offsets=[0.0, 4.0])),
+        (ValueError, "offsets", lambda: interlace.scan(FOUR, offsets=[0, 3, 2, 4])),
+        (ValueError, "offsets", lambda: interlace.scan(FOUR, offsets=[0, 5])),
+        (ValueError, "broadcast", lambda: interlace.linear_recurrence(FOUR, GRID)),
+        (TypeError, "of floats", lambda: interlace.linear_recurrence(1, FOUR, dtype=int)),
+        (TypeError, "complex", lambda: interlace.linear_recurrence(1j, FOUR)),
+        (ValueError, r"must have \(4,\)", lambda: interlace.select(FOUR, [True])),
+        (ValueError, r"result has \(3,\)", lambda: interlace.select(FOUR, FOUR, out=FOUR)),
+        (ValueError, "framework must be", lambda: interlace.to_device(FOUR, framework="tf")),
+        (TypeError, "only numbers", lambda: interlace.to_device([None], out=np.array([1], object))),
+        (
+            RuntimeError,
+            "cuda:99|GPU|CUDA",
+            lambda: interlace.to_device(FOUR, framework="numpy", device="cuda:99"),
+        ),
+    ],
+)
+def test_the_exception_names_the_cause_and_nothing_is_written(error, cause, call):
+    with pytest.raises(error, match=cause):
+        call()
+    assert FOUR.tolist() == [0, 1, 2, 3]
+    assert (GRID == 1).all()

@@ -1,0 +1,98 @@
+"""What only PyTorch has: gradients, bfloat16 and lazy views."""
+
+import interlace
+import pytest
+
+torch = pytest.importorskip("torch")
+
+
+@pytest.fixture(params=["cpu", "cuda"])
+def leaf(request):
+    if request.param == "cuda" and not torch.cuda.is_available():
+        pytest.skip("PyTorch has no GPU")
+    torch.manual_seed(1)
+    return torch.randn(3, 4, dtype=torch.float64, device=request.param, requires_grad=True)
+
+
+@pytest.mark.parametrize("axis", [None, 0, -1])
+@pytest.mark.parametrize("way", [{}, {"reverse": True}, {"exclusive": True, "initial": 3}])
+@pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::FutureWarning")
+def test_sums_are_differentiated_twice_and_forward(leaf, axis, way):
+    def sums(x):
+        return interlace.scan(x, axis=axis, **way)
+
+    assert torch.autograd.gradcheck(sums, leaf, check_forward_ad=True)
+    assert torch.autograd.gradgradcheck(sums, leaf)
+
+
+def test_a_gradient_has_its_tensors_dtype(leaf):
+    narrow = leaf.detach().float().requires_grad_()
+    interlace.cumsum(narrow, 1, torch.float64).sum().backward()
+    assert narrow.grad.dtype == torch.float32
+    assert narrow.grad[0].tolist() == [4, 3, 2, 1]
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        interlace.cumprod,
+        interlace.cummax,
+        interlace.to_host,
+        lambda x: interlace.cumsum(x, 0, out=torch.empty_like(x)),
+        lambda x: interlace.cumsum(x.detach(), 0, out=x),
+        lambda x: interlace.scan(x, keys=x > 0),
+        lambda x: interlace.scan(x.detach(), initial=x[0, 0]),
+        lambda x: interlace.select(x, x > 0),
+        lambda x: interlace.linear_recurrence(x, 1.0),
+    ],
+)
+def test_nothing_is_silently_detached(leaf, call):
+    with pytest.raises(RuntimeError, match="requires a gradient"):
+        call(leaf)
+
+
+def test_without_autograd_any_call_takes_it(leaf):
+    for mode in torch.no_grad, torch.inference_mode:
+        with mode():
+            out = torch.empty_like(leaf)
+            assert torch.equal(interlace.cummax(leaf, 1, out=out), leaf.cummax(1).values)
+
+
+def test_autograd_notices_that_out_was_written(leaf):
+    saved = torch.ones_like(leaf)
+    product = (leaf * saved).sum()
+    interlace.cumsum(saved, 0, out=saved)
+    with pytest.raises(RuntimeError, match="modified by an inplace operation"):
+        product.backward()
+
+
+def test_bfloat16_accumulates_in_float32(leaf):
+    ones = leaf.new_ones(1000, dtype=torch.bfloat16)
+    expected = (torch.arange(1000, device=leaf.device) + 1.30078125).bfloat16()
+    assert torch.equal(interlace.scan(ones, initial=0.3), expected)
+
+
+def test_bfloat16_is_refused_where_numpy_lacks_it(fresh):
+    program = """
+import interlace, torch
+try:
+    interlace.to_host(torch.ones(1, dtype=torch.bfloat16))
+except TypeError as error:
+    print(error)
+"""
+    assert "NumPy has no dtype bfloat16" in fresh(program)
+
+
+def test_lazy_negation_is_seen(leaf):
+    negated = torch.complex(leaf, leaf).detach().conj().imag
+    assert negated.is_neg()
+    assert torch.allclose(interlace.cumsum(negated, 1), -leaf.cumsum(1))
+    interlace.cumsum(leaf.detach(), 1, out=negated)
+    assert torch.allclose(negated, leaf.cumsum(1))
+
+
+def test_other_layouts_and_devices_are_refused():
+    with pytest.raises(TypeError, match="sparse"):
+        interlace.cumsum(torch.eye(2).to_sparse())
+    with pytest.raises(ValueError, match="meta"):
+        interlace.cumsum(torch.ones(2, device="meta"))
