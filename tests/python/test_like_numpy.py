@@ -206,12 +206,12 @@ def test_selection_in_place():
 
 def test_buffers_memory_maps_and_dlpack(tmp_path):
     class Foreign:
-        def __init__(self, array):
-            self.__dlpack__, self.__dlpack_device__ = array.__dlpack__, array.__dlpack_device__
+        def __dlpack__(self, **options):
+            return values.__dlpack__(**options)
 
     values = np.arange(4)
     np.save(tmp_path / "a.npy", values)
-    for given_as in memoryview(values), np.load(tmp_path / "a.npy", "r"), Foreign(values), range(4):
+    for given_as in memoryview(values), np.load(tmp_path / "a.npy", "r"), Foreign(), range(4):
         assert_same(interlace.cumsum(given_as), np.array([0, 1, 3, 6]))
 
 
