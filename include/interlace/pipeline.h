@@ -101,6 +101,9 @@ typedef struct il_pipeline_options {
     int in_order; /* each chunk's work starts after the previous chunk's has ended */
     int enqueues; /* call the callback as on a GPU on every device; see il_stream_enqueue */
     int timeline; /* time every copy and chunk, for il_pipeline_write_trace */
+    /* The caller's streams to compute on, one for each of `lanes`. The list is copied; the streams
+     * must outlast the pipeline, and have no other work during a run. Default: its own. */
+    void *const *lane_streams;
 } il_pipeline_options;
 
 #define IL_PIPELINE_OPTIONS(...) IL_OPTIONS(il_pipeline_options, __VA_ARGS__)

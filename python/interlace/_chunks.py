@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from ._copies import to_host
 from ._devices import Device
 from ._dtypes import can_store
 from ._frameworks import NUMPY, Array, Framework, Window, framework_of
@@ -17,19 +18,16 @@ if TYPE_CHECKING:
 
 Arrays: TypeAlias = Sequence[NDArray[Any]]
 
-# Enough that an axis of items is not squeezed away.
-_SAMPLE_ITEMS = 2
-
 
 def item_bytes(array: NDArray[Any]) -> int:
     return math.prod(array.shape[1:]) * array.itemsize
 
 
-def _takes_out(function: Callable[..., Any]) -> bool:
+def _out_parameter(function: Callable[..., Any]) -> inspect.Parameter | None:
     try:
-        return "out" in inspect.signature(function).parameters
+        return inspect.signature(function).parameters.get("out")
     except (TypeError, ValueError):  # some built-in functions have no signature
-        return False
+        return None
 
 
 class Worker:
@@ -49,30 +47,25 @@ class Worker:
             if framework_of(result) is not self._framework or not hasattr(result, "shape"):
                 raise TypeError(
                     f"fn returned {type(result).__name__}, and not an array of "
-                    f"{self._framework.name}"
+                    f"{self._framework.name}; framework= chooses the kind of the chunks"
                 )
             if tuple(result.shape[:1]) != (items,):
                 raise ValueError(f"fn returned shape {tuple(result.shape)} for {items} items")
-        return results
+        return [self._framework.adopt(result) for result in results]
 
-    def make_outputs(self, halo: int) -> tuple[list[NDArray[Any]], bool]:
-        """Learns their kinds from a call on the first items. Also tells if fn returned several."""
+    def first_results(self, items: int) -> tuple[list[NDArray[Any]], bool]:
+        """Of a chunk of the first items, outside the pipeline. Also tells if fn returned several."""
+        if (out := _out_parameter(self._function)) and out.default is out.empty:
+            raise TypeError("fn has a parameter `out`, so the pipeline needs outputs")
         framework, place = self._framework, self._device.place
-        count = len(self._inputs[0])
-        items = min(count, _SAMPLE_ITEMS + halo)
         with framework.on_lane(place, None):
-            sample = [framework.from_numpy(array[:items].copy(), place) for array in self._inputs]
-            returned = self._function(*sample)
-        outputs = []
-        for result in self._results(returned, items):
-            if (dtype := framework.dtype_of(result)) not in np.sctypeDict or dtype == "object":
-                raise TypeError(
-                    f"fn returned {dtype}, which a NumPy output cannot hold; convert it"
-                )
-            outputs.append(np.empty((count, *result.shape[1:]), dtype))
-        if not outputs:
+            chunks = [framework.from_numpy(array[:items].copy(), place) for array in self._inputs]
+            returned = self._function(*chunks)
+            fetch = np.array if framework is NUMPY else to_host
+            results = [fetch(result) for result in self._results(returned, len(chunks[0]))]
+        if not results:
             raise TypeError("fn returned no array; if it has no results, pass outputs=()")
-        return outputs, isinstance(returned, tuple | list)
+        return results, isinstance(returned, tuple | list)
 
     def _store(self, results: list[Array], targets: list[Array]) -> None:
         framework = self._framework
@@ -94,7 +87,7 @@ class Worker:
         framework, place = self._framework, self._device.place
         arrays = [*self._inputs, *outputs]
         sizes = [item_bytes(array) for array in arrays]
-        fills = may_fill and bool(outputs) and _takes_out(self._function)
+        fills = may_fill and bool(outputs) and _out_parameter(self._function) is not None
 
         def call(
             owner: object, stream: int, addresses: Sequence[int], before: int, own: int, after: int

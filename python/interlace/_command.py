@@ -34,6 +34,9 @@ def advise(
     for path in paths:
         path.stat()
     options = {"--html": html, "--range": range, "--window": window}
+    for flag, value in options.items():
+        if not isinstance(value, str | os.PathLike | None):
+            raise TypeError(f"{flag[2:]} must be a string, as for interlace advise {flag}")
     flags = [f"{flag}={os.fspath(value)}" for flag, value in options.items() if value is not None]
     result = subprocess.run(
         [_COMMAND, "advise", "--json", *flags, *paths],

@@ -13,7 +13,11 @@ from ._results import can_fill, check_out, deliver
 
 def device_for(framework: Framework, name: str) -> Device:
     """A device that the framework has arrays on."""
-    if name in ("auto", "cuda"):
+    if not isinstance(name, str):
+        raise TypeError(f"device must be a name such as 'cuda:0' or 'host', not {name!r}")
+    if name == "cpu":
+        name = "host"
+    elif name in ("auto", "cuda"):
         current = framework.current_gpu()
         name = name_of(current) if name == "auto" or current != CPU else name
     device = open_device(name)
@@ -32,7 +36,7 @@ def _copy(source: Array, origin: Framework, out: Array, target: Framework, place
     if out is not None:
         check_out(out, source.shape, target, place)
     exported = origin.export(origin.packed(source))
-    is_direct = out is not None and can_fill(out, dtype, target, None, exported, True)
+    is_direct = can_fill(out, dtype, target, apart_from=exported, packed=True)
     result = out if is_direct else target.empty(source.shape, dtype, place)
     # NumPy has no place and no stream, and is one of the two.
     device = open_device(name_of(max(place, origin_place)))

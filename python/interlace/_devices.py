@@ -1,9 +1,10 @@
-"""Devices and scanners. Each is made at its first use, and lasts as long as the process."""
+"""Devices, scanners and lanes. Each is made at its first use, and lasts as long as the process."""
 
 import os
 import threading
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any, NamedTuple, TypeVar
 
 from . import _native
@@ -25,12 +26,14 @@ class Device(NamedTuple):
 
 _devices: dict[str, Device] = {}
 _idle_scanners: defaultdict[tuple[int, int, int], list["_native.Scanner"]] = defaultdict(list)
+_idle_lanes: defaultdict[str, list[int]] = defaultdict(list)
 
 
 def _forget() -> None:
     """A forked child has none of the threads that its parent's devices wait for."""
     _devices.clear()
     _idle_scanners.clear()
+    _idle_lanes.clear()
 
 
 os.register_at_fork(after_in_child=_forget)
@@ -54,6 +57,20 @@ def open_device(name: str) -> Device:
     return _devices[name]
 
 
+@contextmanager
+def lane_on(device: Device) -> Iterator[int]:
+    """A stream for one pipeline. Frameworks keep pools for each that they see, and use them later."""
+    idle = _idle_lanes[device.name]
+    try:
+        lane = idle.pop()
+    except IndexError:
+        lane = _native.create_stream(device.handle)
+    try:
+        yield lane
+    finally:
+        idle.append(lane)
+
+
 def with_scanner(
     call: Callable[..., Result], place: int, stream: int, waits: bool, *arguments: Any
 ) -> Result:
@@ -64,10 +81,15 @@ def with_scanner(
         scanner = idle.pop()
     except IndexError:
         scanner = _native.create_scanner(open_device(name_of(place)).handle)
+    is_sound = True
     try:
         result = call(scanner, stream, *arguments)
         if waits and place != CPU:
             _native.wait(scanner, stream)
         return result
+    except RuntimeError:
+        is_sound = False  # one whose scans have collided refuses all others
+        raise
     finally:
-        idle.append(scanner)
+        if is_sound:
+            idle.append(scanner)

@@ -1,5 +1,6 @@
 """Element types, by NumPy's names for them, which all frameworks share."""
 
+import numbers
 from typing import Any
 
 import numpy as np
@@ -36,6 +37,8 @@ def promote(a: str, b: str) -> str:
 
 def can_store(source: str, target: str) -> bool:
     """NumPy's same_kind rule."""
+    if source == target:
+        return True
     source, target = ("float16" if name == "bfloat16" else name for name in (source, target))
     return np.can_cast(source, target, "same_kind")
 
@@ -46,6 +49,10 @@ def bytes_of(value: Any, name: str) -> bytes:
     if getattr(value, "requires_grad", False):
         raise RuntimeError("initial requires a gradient, which it cannot get; detach() it")
     number = value.item() if hasattr(value, "item") else value
+    if not isinstance(number, numbers.Real):
+        raise TypeError(f"initial must be a real number, not {type(number).__name__}")
+    if name not in FLOATS and np.array(number).astype(name).item() != number:
+        raise ValueError(f"initial is {number}, which the result's dtype {name} cannot hold")
     if name != "bfloat16":
         return np.array(number, name).tobytes()
     bits = int(np.array(number, np.float32).view(np.uint32))

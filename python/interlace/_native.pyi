@@ -18,6 +18,7 @@ version: str
 def open_device(name: str, threads: int, /) -> tuple[DeviceHandle, str, int]:
     """Also returns its full name, and the GPU's number or else -1."""
 
+def create_stream(device: DeviceHandle, /) -> int: ...
 def copy(device: DeviceHandle, stream: int, to: object, source: object, /) -> None: ...
 def can_fill(packed: bool, out: object, source: object, other: object, /) -> bool:
     """Whether a scan may write to `out` as it lies. It may be `source`, but not meet `other`."""
@@ -64,8 +65,10 @@ def wait(scanner: Scanner, stream: int, /) -> None: ...
 def run_pipeline(
     device: DeviceHandle,
     stream: int,
+    lane: int,
     arrays: list[PipelineArray],
     count: int,
+    chunk_items: int,
     max_chunk_items: int,
     device_budget: int,
     pinned_budget: int,

@@ -1,6 +1,5 @@
 """Runs a function over host arrays in chunks, so that uploads, work and downloads overlap."""
 
-import operator
 import sys
 from collections.abc import Callable
 from typing import Any
@@ -9,20 +8,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from . import _native
-from ._chunks import Arrays, Worker, item_bytes
+from ._chunks import Worker, item_bytes
 from ._copies import device_for
+from ._devices import lane_on
 from ._frameworks import NUMPY, Framework, choose
-from ._progress import Bar
-
-# Chunks that the budget must have room for: one in each of upload, work and download, and a spare.
-_CHUNKS_IN_FLIGHT = 4
-
-
-def _amount(value: int | None, name: str, least: int) -> int:
-    """0 stands for None."""
-    if value is not None and operator.index(value) < least:
-        raise ValueError(f"{name} must be at least {least}, not {value}")
-    return min(int(value or 0), sys.maxsize)
+from ._limits import Limits, halo_widths
+from ._progress import reporter
 
 
 def _listed(arrays: Any) -> list[Any]:
@@ -55,23 +46,20 @@ def _has_whole_items(array: NDArray[Any]) -> bool:
     )
 
 
-def _describe(array: NDArray[Any], written: bool, halo: list[int]) -> "_native.PipelineArray":
+def _describe(
+    array: NDArray[Any], written: bool, before: int, after: int
+) -> "_native.PipelineArray":
     address, size = array.ctypes.data, item_bytes(array)
     pitch = array.strides[0] if len(array) > 1 else size
-    return (0 if written else address, address if written else 0, size, pitch, halo[0], halo[1])
+    return (0 if written else address, address if written else 0, size, pitch, before, after)
 
 
-def _share_budget(budget: int, working: int, arrays: Arrays, halo: int) -> tuple[int, int]:
-    """The most items in a chunk, and what that leaves of the budget for the buffers."""
-    each = working + _CHUNKS_IN_FLIGHT * sum(map(item_bytes, arrays))
-    items = max(budget // each - halo, 1)
-    left = budget - (items + halo) * working
-    if left <= 0:
-        raise MemoryError(
-            f"one item with its halo needs {(1 + halo) * working} bytes of working memory but the "
-            f"budget is {budget}; raise device_budget"
-        )
-    return items, left
+def _sources(inputs: Any) -> list[NDArray[Any]]:
+    if not (given := _listed(inputs)):
+        raise ValueError("a pipeline needs an input")
+    _check_arrays(given, "inputs", None)
+    adopted = map(NUMPY.adopt, given)
+    return [array if _has_whole_items(array) else NUMPY.packed(array) for array in adopted]
 
 
 def _framework_for(fn: Callable[..., Any], name: str | None) -> Framework:
@@ -90,6 +78,7 @@ def pipeline(
     framework: str | None = None,
     device: str = "auto",
     halo: int | tuple[int, int] = 0,
+    chunk_items: int | None = None,
     max_chunk_items: int | None = None,
     device_budget: int | None = None,
     pinned_budget: int | None = None,
@@ -101,7 +90,7 @@ def pipeline(
     `inputs` and `outputs` are each a NumPy array or a sequence of them, cut along axis 0. `fn` gets
     a chunk of each input, with `halo` more items on each side where there are any. It returns an
     array of that length for each output, or fills those of its parameter `out`. Without `outputs`,
-    they are made after one more call of `fn`, on the first items.
+    they are made to fit the first chunk's results.
 
     `fn` runs on this thread, with the pipeline's stream current. Its arguments expire when it
     returns. They are of `framework`: by default, whichever of CuPy and PyTorch is imported.
@@ -110,60 +99,57 @@ def pipeline(
     """
     if not callable(fn):
         raise TypeError(f"fn must be callable, not {type(fn).__name__}")
-    widths = [_amount(width, "halo", 0) for width in np.broadcast_to(halo, 2)]
-    most_items = _amount(max_chunk_items, "max_chunk_items", 1)
-    budget = _amount(device_budget, "device_budget", 1)
-    pinned = _amount(pinned_budget, "pinned_budget", 1)
-    working = _amount(working_bytes_per_item, "working_bytes_per_item", 0)
-
-    sources = _listed(inputs)
-    if not sources:
-        raise ValueError("a pipeline needs an input")
-    _check_arrays(sources, "inputs", None)
+    limits = Limits.checked(
+        chunk_items, max_chunk_items, device_budget, pinned_budget, working_bytes_per_item
+    )
+    sources = _sources(inputs)
     count = len(sources[0])
-    widths = [min(width, count) for width in widths]
-    sources = [NUMPY.adopt(array) for array in sources]
-    sources = [array if _has_whole_items(array) else NUMPY.packed(array) for array in sources]
+    before, after = (min(width, count) for width in halo_widths(halo))
     if outputs is not None:
         _check_arrays(_listed(outputs), "outputs", count)
         for array in _listed(outputs):
             NUMPY.begin_writing(array)
-
     chosen = _framework_for(fn, framework)
     opened = device_for(chosen, device)
     worker = Worker(fn, chosen, opened, sources)
+
+    # Missing outputs are made after a first chunk. The pipeline then begins within its halo.
     may_fill = outputs is not None
+    heads: list[NDArray[Any]] = []
+    done = start = 0
     if outputs is None:
-        made, as_sequence = worker.make_outputs(sum(widths))
+        done = min(limits.first_chunk_items(), count)
+        heads, as_sequence = worker.first_results(done + after)
+        start = count if done == count else max(done - before, 0)
+        made = [np.empty((count, *head.shape[1:]), head.dtype) for head in heads]
         _check_arrays(made, "the result", count)
         outputs = tuple(made) if as_sequence else made[0]
     targets = [
         array if _has_whole_items(array) else np.empty(array.shape, array.dtype.newbyteorder("="))
         for array in _listed(outputs)
     ]
+    limits = limits.shared([*sources, *targets], before + after, chosen, opened)
 
-    if working and (room := budget or chosen.free_bytes(opened.place)):
-        fitting, budget = _share_budget(room, working, [*sources, *targets], sum(widths))
-        most_items = min(most_items or fitting, fitting)
-
-    bar = Bar()
-    report = progress if callable(progress) else bar if progress else lambda done, total: None
-    try:
-        if count > 0:
+    with reporter(progress) as report, lane_on(opened) as lane:
+        if start == count:
+            report(count, count)
+        else:
             _native.run_pipeline(
                 opened.handle,
                 chosen.stream(opened.place),
-                [_describe(array, False, widths) for array in sources]
-                + [_describe(array, True, widths) for array in targets],
-                count,
-                most_items,
-                budget,
-                pinned,
+                lane,
+                [_describe(array[start:], False, before, after) for array in sources]
+                + [_describe(array[start:], True, before, after) for array in targets],
+                count - start,
+                limits.chunk_items,
+                limits.max_chunk_items,
+                limits.device_budget,
+                limits.pinned_budget,
                 worker.on_chunk(targets, may_fill, isinstance(outputs, tuple | list)),
-                lambda done: report(done, count),
+                lambda items: report(start + items, count),
             )
-    finally:
-        bar.close()
+    for target, head in zip(targets, heads, strict=False):
+        target[:done] = head[:done]
     for array, target in zip(_listed(outputs), targets, strict=True):
         if array is not target:
             array[...] = target

@@ -2,12 +2,16 @@
 
 import sys
 import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+Report = Callable[[int, int], object]
 
 _WIDTH = 30
 _SECONDS_BETWEEN_DRAWS = 0.1
 
 
-class Bar:
+class _Bar:
     """On a terminal it moves. Anywhere else it is one line, at the end."""
 
     def __init__(self) -> None:
@@ -27,3 +31,12 @@ class Bar:
     def close(self) -> None:
         if self._line:
             print(self._line, file=sys.stderr)
+
+
+@contextmanager
+def reporter(progress: bool | Report) -> Iterator[Report]:
+    bar = _Bar()
+    try:
+        yield progress if callable(progress) else bar if progress else lambda done, total: None
+    finally:
+        bar.close()

@@ -12,13 +12,20 @@ def check_out(out: Array, shape: tuple[int, ...], framework: Framework, place: i
 
 
 def can_fill(
-    out: Array, dtype: str, framework: Framework, source: object, other: object, packed: bool
+    out: Array,
+    dtype: str,
+    framework: Framework,
+    *,
+    may_be: object = None,
+    apart_from: object = None,
+    packed: bool = False,
 ) -> bool:
-    """`source` and `other` are exported arrays, or None. `out` may be `source` itself."""
+    """`may_be` and `apart_from` are exported inputs."""
     return (
-        framework.dtype_of(out) == dtype
+        out is not None
+        and framework.dtype_of(out) == dtype
         and framework.can_export(out)
-        and _native.can_fill(packed, framework.export(out), source, other)
+        and _native.can_fill(packed, framework.export(out), may_be, apart_from)
     )
 
 

@@ -87,7 +87,7 @@ def scan(
 
     With `exclusive`, each result leaves out its own element. `initial` is combined with every
     result. A flat scan starts again at each segment, given by one of: `flags` that are true at each
-    head, `keys` that are equal within a segment, or `offsets` that go from 0 to the array's size.
+    head, `keys` with the same bits within a segment, or `offsets` from 0 to the array's size.
     """
     framework = framework_of(array)
     place = framework.place(array)
@@ -135,7 +135,9 @@ def scan(
         other, how = None, (axis, None)
 
     source = framework.export(values)
-    is_direct = out is not None and can_fill(out, wanted, framework, source, other, has_segments)
+    is_direct = can_fill(
+        out, wanted, framework, may_be=source, apart_from=other, packed=has_segments
+    )
     result = out if is_direct else framework.empty_like(values, wanted, place)
     with_scanner(
         _native.scan_segments if has_segments else _native.scan,
@@ -198,7 +200,8 @@ def linear_recurrence(
     # As in NumPy, Python's numbers take the dtype of the arrays.
     numbers = {role for role, value in given.items() if type(value) in (bool, int, float)}
     arrays = {
-        role: companion(given[role], role, framework, place) for role in given.keys() - numbers
+        role: companion(given[role], role, framework, place, may_round=True)
+        for role in given.keys() - numbers
     }
     _refuse_gradient(framework, "linear_recurrence", *arrays.values())
     for role, array in arrays.items():
@@ -210,7 +213,7 @@ def linear_recurrence(
     working = promote(wanted, "float32")
     for role in given:
         if role in numbers:
-            arrays[role] = framework.from_numpy(np.array(given[role], working), place)
+            arrays[role] = framework.scalar(given[role], working, place)
         elif framework.dtype_of(arrays[role]) != working:
             arrays[role] = framework.convert(arrays[role], working)
 
@@ -225,10 +228,8 @@ def linear_recurrence(
         check_out(out, addends.shape, framework, place)
 
     source, other = framework.export(addends), framework.export(factors)
-    is_direct = (
-        out is not None
-        and wanted == working
-        and can_fill(out, working, framework, source, other, False)
+    is_direct = wanted == working and can_fill(
+        out, working, framework, may_be=source, apart_from=other
     )
     result = out if is_direct else framework.empty_like(addends, working, place)
     first = None if initial is None else bytes_of(initial, working)
@@ -268,7 +269,7 @@ def select(array: Any, condition: Any, axis: int | None = None, out: Array = Non
         raise ValueError(f"condition has shape {tuple(flags.shape)}, and must have {shapes[-1]}")
 
     if values.ndim > 1:
-        result = values[(slice(None),) * along + (flags != 0,)]
+        result = framework.take(values, along, flags)
         if out is not None:
             check_out(out, result.shape, framework, place)
         return deliver(result, out, framework)
@@ -281,10 +282,10 @@ def select(array: Any, condition: Any, axis: int | None = None, out: Array = Non
     shape = (run(None, source, code, marks, flag_code),)
     if out is not None:
         check_out(out, shape, framework, place)
-    is_direct = out is not None and all(
-        can_fill(out, name, framework, None, other, True) for other in (source, marks)
+    is_direct = all(
+        can_fill(out, name, framework, apart_from=other, packed=True) for other in (source, marks)
     )
-    result = out if is_direct else framework.empty(shape, name, place)
+    result = out if is_direct else framework.empty_beside(values, shape, name, place)
     if shape != (0,):
         run(framework.export(result), source, code, marks, flag_code)
     return deliver(result, out, framework)

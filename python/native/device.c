@@ -5,7 +5,7 @@
 
 static const char DEVICE[] = "il_device";
 
-int to_device(PyObject *object, void *device) {
+int as_device(PyObject *object, void *device) {
     *(il_device **)device = PyCapsule_GetPointer(object, DEVICE);
     return *(il_device **)device != NULL;
 }
@@ -24,6 +24,16 @@ PyObject *native_open_device(PyObject *Py_UNUSED(module), PyObject *arguments) {
         return NULL;
     return Py_BuildValue("Nsi", PyCapsule_New(device, DEVICE, NULL), info.name,
                          info.kind == IL_DEVICE_CUDA ? info.ordinal : -1);
+}
+
+PyObject *native_create_stream(PyObject *Py_UNUSED(module), PyObject *arguments) {
+    il_device *device;
+    if (!PyArg_ParseTuple(arguments, "O&", as_device, &device))
+        return NULL;
+    void *stream;
+    il_status status;
+    RELEASING_GIL(status, il_stream_create(device, &stream));
+    return succeeded(status) ? PyLong_FromVoidPtr(stream) : NULL;
 }
 
 static bool copy_in_pieces(il_device *device, const view *to, const view *from, void *stream) {
@@ -48,7 +58,7 @@ PyObject *native_copy(PyObject *Py_UNUSED(module), PyObject *arguments) {
     void *stream;
     PyObject *objects[2];
     view views[2];
-    if (!PyArg_ParseTuple(arguments, "O&O&OO", to_device, &device, to_address, &stream, &objects[0],
+    if (!PyArg_ParseTuple(arguments, "O&O&OO", as_device, &device, as_address, &stream, &objects[0],
                           &objects[1]) ||
         !views_open(views, objects, 2))
         return NULL;

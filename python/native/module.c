@@ -19,18 +19,24 @@ bool succeeded(il_status status) {
     return status == IL_OK;
 }
 
-int to_address(PyObject *object, void *address) {
+int as_address(PyObject *object, void *address) {
     *(void **)address = PyLong_AsVoidPtr(object);
     return !PyErr_Occurred();
 }
 
 #define FUNCTION(name) {#name, native_##name, METH_VARARGS, NULL}
 
-static PyMethodDef functions[] = {FUNCTION(open_device),  FUNCTION(copy),
-                                  FUNCTION(can_fill),     FUNCTION(create_scanner),
-                                  FUNCTION(scan),         FUNCTION(scan_segments),
-                                  FUNCTION(select),       FUNCTION(wait),
-                                  FUNCTION(run_pipeline), {0}};
+static PyMethodDef functions[] = {FUNCTION(open_device),
+                                  FUNCTION(create_stream),
+                                  FUNCTION(copy),
+                                  FUNCTION(can_fill),
+                                  FUNCTION(create_scanner),
+                                  FUNCTION(scan),
+                                  FUNCTION(scan_segments),
+                                  FUNCTION(select),
+                                  FUNCTION(wait),
+                                  FUNCTION(run_pipeline),
+                                  {0}};
 
 static PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "interlace._native",
                                  .m_methods = functions};

@@ -34,12 +34,13 @@ bool succeeded(il_status status);
     } while (0)
 
 /* Converters for the "O&" of PyArg_ParseTuple. */
-int to_device(PyObject *object, void *device);
-int to_address(PyObject *object, void *address);
+int as_device(PyObject *object, void *device);
+int as_address(PyObject *object, void *address);
 
 PyMODINIT_FUNC PyInit__native(void);
 
 PyObject *native_open_device(PyObject *module, PyObject *arguments);
+PyObject *native_create_stream(PyObject *module, PyObject *arguments);
 PyObject *native_copy(PyObject *module, PyObject *arguments);
 PyObject *native_can_fill(PyObject *module, PyObject *arguments);
 PyObject *native_create_scanner(PyObject *module, PyObject *arguments);

@@ -69,8 +69,8 @@ static bool add_arrays(run *r, PyObject *arrays) {
     r->arrays = PyList_Size(arrays);
     for (Py_ssize_t i = 0; i < r->arrays; i++) {
         il_array array = IL_EMPTY(il_array);
-        if (!PyArg_ParseTuple(PyList_GetItem(arrays, i), "O&O&nnnn", to_address, &array.in,
-                              to_address, &array.out, &array.item_bytes, &array.pitch,
+        if (!PyArg_ParseTuple(PyList_GetItem(arrays, i), "O&O&nnnn", as_address, &array.in,
+                              as_address, &array.out, &array.item_bytes, &array.pitch,
                               &array.halo_before, &array.halo_after) ||
             !succeeded(il_pipeline_add(r->pipeline, &array)))
             return false;
@@ -79,19 +79,21 @@ static bool add_arrays(run *r, PyObject *arrays) {
 }
 
 static bool perform(run *r, PyObject *arguments) {
+    void *lane;
     /* One lane, so that the function's state needs no ordering between streams. */
     il_pipeline_options options = {.size = sizeof options,
                                    .lanes = 1,
                                    .timeout_seconds = INFINITY,
                                    .progress = call_on_progress,
-                                   .enqueues = 1};
+                                   .enqueues = 1,
+                                   .lane_streams = &lane};
     PyObject *arrays;
     Py_ssize_t count;
     il_device_info info = IL_EMPTY(il_device_info);
-    if (!PyArg_ParseTuple(arguments, "O&O&O!nnnnOO", to_device, &r->device, to_address,
-                          &options.stream, &PyList_Type, &arrays, &count, &options.max_chunk_items,
-                          &options.device_budget, &options.pinned_budget, &r->on_chunk,
-                          &r->on_progress) ||
+    if (!PyArg_ParseTuple(arguments, "O&O&O&O!nnnnnOO", as_device, &r->device, as_address,
+                          &options.stream, as_address, &lane, &PyList_Type, &arrays, &count,
+                          &options.chunk_items, &options.max_chunk_items, &options.device_budget,
+                          &options.pinned_budget, &r->on_chunk, &r->on_progress) ||
         !succeeded(il_device_describe(r->device, &info)) ||
         !succeeded(il_pipeline_create(r->device, call_on_chunk, r, &options, &r->pipeline)) ||
         !add_arrays(r, arrays))

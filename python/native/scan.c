@@ -16,14 +16,14 @@ typedef struct call {
     view arrays[ARRAYS]; /* the other has factors, segments or flags */
 } call;
 
-static int to_scanner(PyObject *object, void *scanner) {
+static int as_scanner(PyObject *object, void *scanner) {
     *(il_scanner **)scanner = PyCapsule_GetPointer(object, SCANNER);
     return *(il_scanner **)scanner != NULL;
 }
 
 PyObject *native_create_scanner(PyObject *Py_UNUSED(module), PyObject *arguments) {
     il_device *device;
-    if (!PyArg_ParseTuple(arguments, "O&", to_device, &device))
+    if (!PyArg_ParseTuple(arguments, "O&", as_device, &device))
         return NULL;
     il_scanner *scanner;
     il_status status;
@@ -35,7 +35,7 @@ PyObject *native_create_scanner(PyObject *Py_UNUSED(module), PyObject *arguments
 /* ---- What all calls have ---- */
 
 /* The options are (out_type, op, exclusive, reverse, initial), and outlive the call. */
-static int to_options(PyObject *object, void *result) {
+static int as_options(PyObject *object, void *result) {
     il_scan_options *options = result;
     Py_ssize_t initial_bytes;
     return PyArg_ParseTuple(object, "iippz#", &options->out_type, &options->op, &options->exclusive,
@@ -168,8 +168,8 @@ PyObject *native_scan(PyObject *Py_UNUSED(module), PyObject *arguments) {
     c.options = IL_EMPTY(il_scan_options);
     PyObject *objects[ARRAYS];
     Py_ssize_t axis;
-    if (!PyArg_ParseTuple(arguments, "O&O&OOiO&nO", to_scanner, &c.scanner, to_address,
-                          &c.options.stream, &objects[OUT], &objects[IN], &c.type, to_options,
+    if (!PyArg_ParseTuple(arguments, "O&O&OOiO&nO", as_scanner, &c.scanner, as_address,
+                          &c.options.stream, &objects[OUT], &objects[IN], &c.type, as_options,
                           &c.options, &axis, &objects[OTHER]) ||
         !open_arrays(&c, objects))
         return NULL;
@@ -203,8 +203,8 @@ PyObject *native_scan_segments(PyObject *Py_UNUSED(module), PyObject *arguments)
     PyObject *objects[ARRAYS];
     const char *kind;
     il_type type;
-    if (!PyArg_ParseTuple(arguments, "O&O&OOiO&sOi", to_scanner, &c.scanner, to_address,
-                          &c.options.stream, &objects[OUT], &objects[IN], &c.type, to_options,
+    if (!PyArg_ParseTuple(arguments, "O&O&OOiO&sOi", as_scanner, &c.scanner, as_address,
+                          &c.options.stream, &objects[OUT], &objects[IN], &c.type, as_options,
                           &c.options, &kind, &objects[OTHER], &type) ||
         !open_arrays(&c, objects))
         return NULL;
@@ -215,7 +215,7 @@ PyObject *native_select(PyObject *Py_UNUSED(module), PyObject *arguments) {
     call c = {0};
     PyObject *objects[ARRAYS];
     il_select_options options = IL_EMPTY(il_select_options);
-    if (!PyArg_ParseTuple(arguments, "O&O&OOiOi", to_scanner, &c.scanner, to_address,
+    if (!PyArg_ParseTuple(arguments, "O&O&OOiOi", as_scanner, &c.scanner, as_address,
                           &options.stream, &objects[OUT], &objects[IN], &c.type, &objects[OTHER],
                           &options.flag_type))
         return NULL;
@@ -242,7 +242,7 @@ PyObject *native_select(PyObject *Py_UNUSED(module), PyObject *arguments) {
 PyObject *native_wait(PyObject *Py_UNUSED(module), PyObject *arguments) {
     il_scanner *scanner;
     void *stream;
-    if (!PyArg_ParseTuple(arguments, "O&O&", to_scanner, &scanner, to_address, &stream))
+    if (!PyArg_ParseTuple(arguments, "O&O&", as_scanner, &scanner, as_address, &stream))
         return NULL;
     il_status status;
     RELEASING_GIL(status, il_scan_wait(scanner, stream));

@@ -116,7 +116,8 @@ static size_t reach_of(const view *array, size_t axis) {
     return view_step(array, axis) * (array->lengths[axis] - 1);
 }
 
-static bool steps_over_itself(const view *array) {
+/* Each axis steps over those of smaller stride, so no two elements meet. */
+static bool has_nested_axes(const view *array) {
     bool apart = true;
     for (size_t axis = 0; axis < array->axes; axis++) {
         const size_t step = view_step(array, axis);
@@ -167,7 +168,7 @@ PyObject *native_can_fill(PyObject *Py_UNUSED(module), PyObject *arguments) {
     const view *out = &views[0];
     const bool can =
         out->count == 0 ||
-        (out->is_aligned && (packed ? view_is_packed(out) : steps_over_itself(out)) &&
+        (out->is_aligned && (packed ? view_is_packed(out) : has_nested_axes(out)) &&
          (are_same(out, &views[1]) || are_apart(out, &views[1])) && are_apart(out, &views[2]));
     views_close(views, 3);
     return PyBool_FromLong(can);

@@ -35,6 +35,13 @@ static il_status check_options(il_pipeline_options *options) {
     if (options->lanes > 1 && (options->in_order || options->split == IL_SPLIT_SERIAL))
         return IL_FAIL(IL_ERR_ARGUMENT, "lanes is %zu, but %s uses one lane", options->lanes,
                        options->in_order ? "in_order" : "IL_SPLIT_SERIAL");
+    if (options->lane_streams && !options->lanes)
+        return IL_FAIL(IL_ERR_ARGUMENT, "lane_streams needs their number in `lanes`");
+    for (size_t i = 0; options->lane_streams && i < options->lanes; i++) {
+        if (!options->lane_streams[i])
+            return IL_FAIL(IL_ERR_ARGUMENT,
+                           "lane_streams[%zu] is NULL; a lane cannot be the default stream", i);
+    }
     return IL_OK;
 }
 
@@ -50,7 +57,7 @@ static void free_pipeline(il_pipeline *pipeline) {
     il_device *device = pipeline->device;
     void *previous = il_device_enter(device);
     for (size_t i = 0; pipeline->lanes && i < pipeline->lane_limit; i++) {
-        if (pipeline->lanes[i].stream)
+        if (pipeline->lanes[i].stream && !pipeline->options.lane_streams)
             device->backend->stream_destroy(device, pipeline->lanes[i].stream);
     }
     for (size_t i = 0; pipeline->flights && i < pipeline->flight_count; i++)
@@ -99,6 +106,8 @@ il_status il_pipeline_create(il_device *device, il_chunk_function callback, void
         free_pipeline(p);
         return IL_OUT_OF_MEMORY("a pipeline");
     }
+    for (size_t i = 0; chosen.lane_streams && i < chosen.lanes; i++)
+        p->lanes[i].stream = chosen.lane_streams[i];
     *pipeline = p;
     return IL_OK;
 }

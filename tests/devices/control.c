@@ -252,6 +252,34 @@ TEST(a_pipeline_outlives_its_device_handle) {
     free_increment_job(&job);
 }
 
+static int increment_on_own_lane(const il_chunk *chunk, void *streams) {
+    return chunk->stream != ((void **)streams)[chunk->lane] || kernels->increment(chunk, NULL);
+}
+
+TEST(lanes_may_be_the_callers_streams_and_outlast_the_pipeline) {
+    void *streams[2];
+    for (size_t i = 0; i < COUNT_OF(streams); i++)
+        assert_ok(il_stream_create(device, &streams[i]));
+    for (int pipelines = 0; pipelines < 2; pipelines++) {
+        increment_job job = make_increment_job(
+            device, COUNT, increment_on_own_lane, (void *)streams,
+            IL_PIPELINE_OPTIONS(.chunk_items = CHUNK, .lanes = 2, .lane_streams = streams));
+        assert_ok(il_pipeline_run(job.pipeline, COUNT));
+        assert_incremented(&job, COUNT, COUNT);
+        free_increment_job(&job);
+    }
+    for (size_t i = 0; i < COUNT_OF(streams); i++)
+        assert_ok(il_stream_destroy(device, streams[i]));
+
+    il_pipeline *refused;
+    streams[0] = NULL;
+    for (size_t lanes = 0; lanes < 2; lanes++)
+        assert_fails(il_pipeline_create(
+                         device, increment_on_own_lane, NULL,
+                         IL_PIPELINE_OPTIONS(.lanes = lanes, .lane_streams = streams), &refused),
+                     IL_ERR_ARGUMENT, "lane_streams");
+}
+
 TEST_MAIN(cmocka_unit_test(a_started_run_goes_on_by_itself),
           cmocka_unit_test(progress_is_reported_and_can_cancel),
           cmocka_unit_test(another_thread_can_cancel),
@@ -262,4 +290,5 @@ TEST_MAIN(cmocka_unit_test(a_started_run_goes_on_by_itself),
           cmocka_unit_test(a_callback_that_enqueues_is_called_in_order_on_the_running_thread),
           cmocka_unit_test(a_callback_cannot_wait_for_its_own_run),
           cmocka_unit_test(two_pipelines_run_at_once),
+          cmocka_unit_test(lanes_may_be_the_callers_streams_and_outlast_the_pipeline),
           cmocka_unit_test(a_pipeline_outlives_its_device_handle))

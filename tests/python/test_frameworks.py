@@ -101,6 +101,23 @@ def test_jax_is_refused_where_it_traces_or_would_be_written():
         interlace.cumsum(array, out=array)
 
 
+def test_keys_that_jax_would_round_are_refused():
+    jax = pytest.importorskip("jax")
+    with pytest.raises(ValueError, match="change in jax's float32"):
+        interlace.scan(jax.numpy.ones(2), keys=np.array([1.7e9, 1.7e9 + 1]))
+
+
+def test_jax_results_stay_on_their_cpu(fresh):
+    pytest.importorskip("jax")
+    program = """
+import jax, interlace
+jax.config.update("jax_num_cpu_devices", 2)
+array = jax.device_put(jax.numpy.ones(2), jax.devices("cpu")[1])
+print(interlace.cumsum(array) + array, interlace.select(array, array) + array)
+"""
+    assert fresh(program) == "[2. 3.] [2. 2.]\n"
+
+
 def test_cupy_with_negative_strides():
     cupy = kind_named("cupy-cuda")
     found = interlace.cumsum(cupy.make(GRID)[::-1, ::-2], 0)

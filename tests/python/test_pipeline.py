@@ -1,6 +1,7 @@
 import functools
 import threading
 import traceback
+import tracemalloc
 
 import interlace
 import numpy as np
@@ -39,6 +40,42 @@ def test_outputs_take_the_results_shapes_and_dtypes(run, count):
     ):
         assert array.dtype == expected.dtype
         assert np.array_equal(array, expected)
+
+
+def test_state_sees_each_item_once_while_outputs_are_made(run):
+    carried = 0
+
+    def running_sums(x):
+        nonlocal carried
+        sums = interlace.cumsum(x, 0) + carried
+        carried = sums[-1]
+        return sums
+
+    assert np.array_equal(run(running_sums, ROWS), ROWS.cumsum(0))
+
+
+def test_chunks_of_a_fixed_size(run):
+    lengths = []
+    found = run(lambda x: lengths.append(len(x)) or x, ROWS, chunk_items=300, max_chunk_items=None)
+    assert lengths == [300, 300, 300, 100]
+    assert np.array_equal(found, ROWS)
+
+
+@pytest.mark.parametrize("dtype", ["i4,i1", "M8[s]", "S3"])
+def test_numpys_chunks_may_be_of_any_dtype(dtype):
+    array = np.arange(99).astype(dtype)
+    found = interlace.pipeline(np.copy, array, framework="numpy", device="sim")
+    assert np.array_equal(found, array)
+
+
+def test_the_budget_bounds_memory_on_the_host():
+    x, y = np.ones(2**23), np.empty(2**23)
+    tracemalloc.start()
+    interlace.pipeline(lambda chunk: chunk * 2, x, y, framework="numpy", device_budget=2**20)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 2**20
+    assert (y == 2).all()
 
 
 def test_fn_may_fill_out(run):
@@ -94,6 +131,8 @@ def test_working_memory_counts_against_the_budget(run):
     assert 8 <= max(lengths) < 16
     with pytest.raises(MemoryError, match="working memory"):
         run(abs, ROWS, **{**budget, "device_budget": 2**17})
+    with pytest.raises(MemoryError, match="working memory"):
+        run(abs, ROWS, ROWS.copy(), working_bytes_per_item=2**50)
 
 
 def test_an_exception_comes_back_with_its_traceback_and_its_chunk(run, piped):
@@ -132,6 +171,7 @@ def test_progress_rises_to_the_total_and_may_end_the_run(run, capsys):
         (TypeError, "for an output of", abs, ROWS, ROWS.astype(int)),
         (TypeError, "returned float", lambda x: 1.0, ROWS, None),
         (TypeError, r"outputs=\(\)", lambda x: None, ROWS, None),
+        (TypeError, "needs outputs", lambda x, out: None, ROWS, None),
         (ValueError, "0 arrays for 1", lambda x: None, ROWS, ROWS.copy()),
         (ValueError, r"inputs\[1\] has 9 items", max, [ROWS, ROWS[:9]], None),
         (ValueError, "outputs has 9 items", abs, ROWS, ROWS[:9]),

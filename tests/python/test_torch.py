@@ -25,6 +25,24 @@ def test_sums_are_differentiated_twice_and_forward(leaf, axis, way):
     assert torch.autograd.gradgradcheck(sums, leaf)
 
 
+def test_a_gradient_of_zeros_without_memory(leaf):
+    interlace.cumsum(leaf).sgn().sum().backward()
+    assert not leaf.grad.any()
+
+
+def test_a_scan_is_captured_in_a_graph(leaf):
+    if not leaf.is_cuda:
+        pytest.skip("graphs are CUDA's")
+    values, stream, graph = leaf.detach(), torch.cuda.Stream(), torch.cuda.CUDAGraph()
+    with torch.cuda.stream(stream):
+        interlace.cumsum(values)
+    with torch.cuda.graph(graph, stream=stream):
+        decayed = interlace.linear_recurrence(0.5, interlace.cumsum(values, 1), 1)
+    values.fill_(2)
+    graph.replay()
+    assert decayed[0].tolist() == [2, 5, 8.5, 12.25]
+
+
 def test_a_gradient_has_its_tensors_dtype(leaf):
     narrow = leaf.detach().float().requires_grad_()
     interlace.cumsum(narrow, 1, torch.float64).sum().backward()

@@ -54,10 +54,18 @@ def require_together(given: object, role: str, framework: Framework, place: int)
         raise TypeError(f"{role} is of {own.name} but the array is of {framework.name}")
 
 
-def companion(given: Any, role: str, framework: Framework, place: int) -> Array:
+def companion(
+    given: Any, role: str, framework: Framework, place: int, *, may_round: bool = False
+) -> Array:
     """Another input of a call. Numbers and lists are brought to the array's place."""
     is_array = isinstance(given, np.ndarray) and given.ndim > 0
     if framework_of(given) is NUMPY and (place == CPU or not is_array):
-        return framework.from_numpy(NUMPY.adopt(given), place)
+        source = NUMPY.adopt(given)
+        brought = framework.from_numpy(source, place)
+        dtype = framework.dtype_of(brought)
+        is_narrowed = dtype != source.dtype.name and not may_round
+        if is_narrowed and not np.array_equal(source.astype(dtype), source, equal_nan=True):
+            raise ValueError(f"{role} has values that change in {framework.name}'s {dtype}")
+        return brought
     require_together(given, role, framework, place)
     return framework.adopt(given)

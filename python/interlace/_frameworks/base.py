@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from contextlib import AbstractContextManager, nullcontext
+from pathlib import Path
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -79,8 +80,19 @@ class Framework(ABC):
         return "uint64" if dtype in UNSIGNED else dtype
 
     def empty_like(self, array: Array, dtype: str, place: int) -> Array:
-        """In C order."""
-        return self.empty(array.shape, dtype, place)
+        """Without gaps."""
+        return self.empty_beside(array, array.shape, dtype, place)
+
+    def empty_beside(self, array: Array, shape: tuple[int, ...], dtype: str, place: int) -> Array:
+        """For frameworks that tell more devices apart than places do."""
+        return self.empty(shape, dtype, place)
+
+    def scalar(self, value: float, dtype: str, place: int) -> Array:
+        """A 0-d array, without waiting for the GPU."""
+        return self.from_numpy(np.array(value, dtype), place)
+
+    def take(self, array: Array, axis: int, condition: Array) -> Array:
+        return array[(slice(None),) * axis + (condition != 0,)]
 
     def convert(self, array: Array, dtype: str) -> Array:
         return array.astype(dtype)
@@ -120,5 +132,8 @@ class Framework(ABC):
         """A flat array of the window's memory."""
         return np.asarray(HostWindow(window)).view(dtype)
 
-    def free_bytes(self, place: int) -> int | None:
-        return None
+    def free_bytes(self, place: int) -> int:
+        lines = Path("/proc/meminfo").read_text().splitlines()
+        return next(
+            1024 * int(line.split()[1]) for line in lines if line.startswith("MemAvailable")
+        )

@@ -8,6 +8,7 @@ import cupy
 import numpy as np
 from numpy.typing import NDArray
 
+from .._devices import CPU
 from .base import Array, Framework, GpuWindow, Window
 
 # DLPack's way to say that the consumer needs no synchronisation.
@@ -54,6 +55,14 @@ class CuPy(Framework):
         with array.device:
             return cupy.ascontiguousarray(array)
 
+    def scalar(self, value: float, dtype: str, place: int) -> Array:
+        with cupy.cuda.Device(place):
+            return cupy.full((), value, dtype)
+
+    def take(self, array: Array, axis: int, condition: Array) -> Array:
+        with array.device:
+            return super().take(array, axis, condition)
+
     def convert(self, array: Array, dtype: str) -> Array:
         with array.device:
             return array.astype(dtype)
@@ -67,7 +76,7 @@ class CuPy(Framework):
             cupy.copyto(out, values, casting="unsafe")
 
     def current_gpu(self) -> int:
-        return int(cupy.cuda.runtime.getDevice())
+        return int(cupy.cuda.runtime.getDevice()) if cupy.cuda.is_available() else CPU
 
     @contextmanager
     def on_lane(self, place: int, stream: int | None) -> Iterator[None]:
@@ -77,7 +86,7 @@ class CuPy(Framework):
     def wrap(self, window: Window, dtype: np.dtype[Any], place: int) -> Array:
         return cupy.asarray(GpuWindow(window)).view(dtype)
 
-    def free_bytes(self, place: int) -> int | None:
+    def free_bytes(self, place: int) -> int:
         return int(cupy.cuda.Device(place).mem_info[0])
 
 

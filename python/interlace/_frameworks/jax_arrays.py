@@ -34,6 +34,11 @@ class Jax(Framework):
         with jax.ensure_compile_time_eval():
             return jax.numpy.zeros(shape, dtype, device=_device(place))
 
+    def empty_beside(self, array: Array, shape: tuple[int, ...], dtype: str, place: int) -> Array:
+        [device] = array.devices()
+        with jax.ensure_compile_time_eval():
+            return jax.numpy.zeros(shape, dtype, device=device)
+
     def from_numpy(self, array: NDArray[Any], place: int) -> Array:
         return jax.device_put(array, _device(place))
 

@@ -31,6 +31,10 @@ class NumPy(Framework):
     def empty(self, shape: tuple[int, ...], dtype: str, place: int) -> Array:
         return np.empty(shape, dtype)
 
+    def empty_like(self, array: Array, dtype: str, place: int) -> Array:
+        """In the array's own order, as NumPy's results are."""
+        return np.empty_like(array, dtype)
+
     def from_numpy(self, array: NDArray[Any], place: int) -> Array:
         return array
 

@@ -65,7 +65,7 @@ class Torch(Framework):
     def adopt(self, array: Any) -> Array:
         if array.layout is not torch.strided or array.is_nested:
             raise TypeError("the tensor is sparse or nested; make it dense first")
-        return array if self.can_export(array) else array.resolve_conj().resolve_neg()
+        return array if self.can_export(array) else array.clone()
 
     def parse_dtype(self, dtype: Any) -> str:
         if isinstance(dtype, torch.dtype):
@@ -76,6 +76,9 @@ class Torch(Framework):
         """As torch.cumsum, since few of PyTorch's functions take uint64."""
         totals = super().dtype_of_totals(dtype)
         return "int64" if totals == "uint64" != dtype else totals
+
+    def scalar(self, value: float, dtype: str, place: int) -> Array:
+        return torch.full((), value, dtype=_dtype(dtype), device=_device(place))
 
     def convert(self, array: Array, dtype: str) -> Array:
         return array.to(_dtype(dtype))
@@ -96,7 +99,8 @@ class Torch(Framework):
             torch.autograd.graph.increment_version(out)
 
     def can_export(self, out: Array) -> bool:
-        return not (out.is_neg() or out.is_conj())
+        """Some tensors only stand for their values: negated, conjugated, or zeros without memory."""
+        return not (out.is_neg() or out.is_conj() or out._is_zerotensor())
 
     def assign(self, out: Array, values: Array) -> None:
         out.copy_(values)
@@ -107,8 +111,10 @@ class Torch(Framework):
     @contextmanager
     def on_lane(self, place: int, stream: int | None) -> Iterator[None]:
         with torch.no_grad(), ExitStack() as stack:
-            if stream and place != CPU:
-                stack.enter_context(torch.cuda.stream(torch.cuda.ExternalStream(stream, place)))
+            if place != CPU:
+                stack.enter_context(torch.cuda.device(place))
+                if stream is not None:
+                    stack.enter_context(torch.cuda.stream(torch.cuda.ExternalStream(stream, place)))
             yield
 
     def wrap(self, window: Window, dtype: np.dtype[Any], place: int) -> Array:
@@ -118,8 +124,8 @@ class Torch(Framework):
             raw = torch.as_tensor(GpuWindow(window), device=_device(place))
         return raw.view(_dtype(dtype.name))
 
-    def free_bytes(self, place: int) -> int | None:
-        return None if place == CPU else int(torch.cuda.mem_get_info(place)[0])
+    def free_bytes(self, place: int) -> int:
+        return super().free_bytes(place) if place == CPU else int(torch.cuda.mem_get_info(place)[0])
 
 
 FRAMEWORK = Torch()

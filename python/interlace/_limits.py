@@ -1,0 +1,69 @@
+"""The sizes and budgets of a pipeline. As in the library, 0 stands for the default."""
+
+import operator
+import sys
+from typing import Any, NamedTuple
+
+from ._chunks import Arrays, item_bytes
+from ._devices import Device
+from ._frameworks import Framework
+
+# Chunks that the budget must have room for: one in each of upload, work and download, and a spare.
+_CHUNKS_IN_FLIGHT = 4
+
+# The fewest whose axis is not squeezed away.
+_FIRST_CHUNK_ITEMS = 2
+
+
+def _amount(value: Any, name: str, least: int) -> int:
+    if value is None:
+        return 0
+    if not hasattr(value, "__index__"):
+        raise TypeError(f"{name} must be an integer, not {value!r}")
+    if operator.index(value) < least:
+        raise ValueError(f"{name} must be at least {least}, not {value}")
+    return min(operator.index(value), sys.maxsize)
+
+
+def halo_widths(halo: int | tuple[int, int]) -> list[int]:
+    widths = halo if isinstance(halo, tuple | list) else (halo, halo)
+    if len(widths) != 2:
+        raise ValueError(f"halo must be one width or (before, after), not {halo}")
+    return [_amount(width, "halo", 0) for width in widths]
+
+
+class Limits(NamedTuple):
+    chunk_items: int
+    max_chunk_items: int
+    device_budget: int
+    pinned_budget: int
+    working_bytes_per_item: int
+
+    @classmethod
+    def checked(cls, *given: int | None) -> "Limits":
+        least = (1, 1, 1, 1, 0)
+        limits = cls(*map(_amount, given, cls._fields, least))
+        if limits.chunk_items and limits.max_chunk_items:
+            raise TypeError("give chunk_items or max_chunk_items, and not both")
+        return limits
+
+    def first_chunk_items(self) -> int:
+        return self.chunk_items or min(self.max_chunk_items or sys.maxsize, _FIRST_CHUNK_ITEMS)
+
+    def shared(self, arrays: Arrays, halo: int, framework: Framework, device: Device) -> "Limits":
+        """Takes the function's working memory out of the budget, which leaves the buffers' part."""
+        buffered = sum(map(item_bytes, arrays))
+        # On the host the library has few buffers, and the function gets copies.
+        working = self.working_bytes_per_item + (buffered if device.name == "host" else 0)
+        if not working:
+            return self
+        budget = self.device_budget or framework.free_bytes(device.place)
+        fitting = max(budget // (working + _CHUNKS_IN_FLIGHT * buffered) - halo, 1)
+        items = self.chunk_items or min(self.max_chunk_items or fitting, fitting)
+        if (needed := (items + halo) * working) >= budget:
+            raise MemoryError(
+                f"a chunk of {items + halo} items needs {needed} bytes of working memory but the "
+                f"budget is {budget}; raise device_budget"
+            )
+        most = 0 if self.chunk_items else items
+        return self._replace(max_chunk_items=most, device_budget=budget - needed)
