@@ -54,7 +54,7 @@ class Worker:
         return [self._framework.adopt(result) for result in results]
 
     def first_results(self, items: int) -> tuple[list[NDArray[Any]], bool]:
-        """Of a chunk of the first items, outside the pipeline. Also tells if fn returned several."""
+        """Of the first items, outside the pipeline. Also tells if fn returned a sequence."""
         if (out := _out_parameter(self._function)) and out.default is out.empty:
             raise TypeError("fn has a parameter `out`, so the pipeline needs outputs")
         framework, place = self._framework, self._device.place

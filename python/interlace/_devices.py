@@ -59,7 +59,7 @@ def open_device(name: str) -> Device:
 
 @contextmanager
 def lane_on(device: Device) -> Iterator[int]:
-    """A stream for one pipeline. Frameworks keep pools for each that they see, and use them later."""
+    """A pipeline's stream. None is destroyed, since frameworks keep a pool for each."""
     idle = _idle_lanes[device.name]
     try:
         lane = idle.pop()

@@ -99,7 +99,7 @@ class Torch(Framework):
             torch.autograd.graph.increment_version(out)
 
     def can_export(self, out: Array) -> bool:
-        """Some tensors only stand for their values: negated, conjugated, or zeros without memory."""
+        """Some tensors are lazy: negated, conjugated, or zeros without memory."""
         return not (out.is_neg() or out.is_conj() or out._is_zerotensor())
 
     def assign(self, out: Array, values: Array) -> None:
