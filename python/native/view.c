@@ -1,5 +1,7 @@
 #include "view.h"
 
+#include "core/numbers.h"
+
 /* The layout of DLPack's DLTensor, with which the capsule "dltensor" begins. */
 typedef struct dlpack_tensor {
     char *data;
@@ -132,25 +134,25 @@ static bool has_nested_axes(const view *array) {
 }
 
 typedef struct span {
-    uintptr_t start;
-    uintptr_t end;
+    const char *start;
+    size_t bytes;
 } span;
 
 static span span_of(const view *array) {
-    span all = {(uintptr_t)array->data, (uintptr_t)array->data + array->element_bytes};
-    for (size_t axis = 0; axis < array->axes; axis++) {
-        const size_t bytes = reach_of(array, axis) * array->element_bytes;
+    span all = {array->data, array->count > 0 ? array->element_bytes : 0};
+    for (size_t axis = 0; axis < array->axes && all.bytes > 0; axis++) {
+        const size_t reach = reach_of(array, axis) * array->element_bytes;
+        all.bytes += reach;
         if (array->strides[axis] < 0)
-            all.start -= bytes;
-        else
-            all.end += bytes;
+            all.start -= reach;
     }
     return all;
 }
 
 static bool are_apart(const view *a, const view *b) {
-    return b->count == 0 || span_of(a).end <= span_of(b).start ||
-           span_of(b).end <= span_of(a).start;
+    const span first = span_of(a);
+    const span second = span_of(b);
+    return !il_ranges_overlap(first.start, first.bytes, second.start, second.bytes);
 }
 
 static bool are_same(const view *a, const view *b) {

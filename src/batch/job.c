@@ -2,6 +2,7 @@
 #include <stdio.h>
 
 #include "batch/batch.h"
+#include "core/numbers.h"
 #include "core/options.h"
 #include "core/text.h"
 #include "device/memory.h"

@@ -2,6 +2,7 @@
 #ifndef IL_CORE_NUMBERS_H
 #define IL_CORE_NUMBERS_H
 
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
@@ -59,6 +60,13 @@ static inline size_t il_power_of_two_from(size_t value) {
     while (power < value)
         power *= 2;
     return power;
+}
+
+static inline bool il_ranges_overlap(const void *a, size_t a_bytes, const void *b, size_t b_bytes) {
+    const uintptr_t a_start = (uintptr_t)a;
+    const uintptr_t b_start = (uintptr_t)b;
+    return a_bytes && b_bytes &&
+           (a_start <= b_start ? b_start - a_start < a_bytes : a_start - b_start < b_bytes);
 }
 
 /* FNV-1a. */

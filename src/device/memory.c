@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "core/numbers.h"
 #include "core/status.h"
 #include "core/text.h"
 

@@ -2,8 +2,6 @@
 #ifndef IL_DEVICE_MEMORY_H
 #define IL_DEVICE_MEMORY_H
 
-#include <stdint.h>
-
 #include "device/device.h"
 
 il_status il_memory_alloc(il_device *device, il_memory kind, size_t bytes, void **memory);
@@ -29,13 +27,6 @@ il_status il_memory_classify_recorded(il_device *device, const void *memory, siz
 
 /* The error of a `classify` that finds a range only partly in device or managed memory. */
 il_status il_memory_overrun(const il_device *device, const void *memory, size_t bytes);
-
-static inline bool il_ranges_overlap(const void *a, size_t a_bytes, const void *b, size_t b_bytes) {
-    const uintptr_t a_start = (uintptr_t)a;
-    const uintptr_t b_start = (uintptr_t)b;
-    return a_bytes && b_bytes &&
-           (a_start <= b_start ? b_start - a_start < a_bytes : a_start - b_start < b_bytes);
-}
 
 /* Refuses a range that runs past the end of the address space. */
 il_status il_check_range(const char *what, const void *memory, size_t bytes);

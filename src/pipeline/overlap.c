@@ -1,7 +1,7 @@
 #include "pipeline/overlap.h"
 
+#include "core/numbers.h"
 #include "core/status.h"
-#include "device/memory.h"
 
 il_extent il_extent_of(const il_layout *layout, const il_binding *binding, il_direction side) {
     const il_array *array = &binding->array;
