@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "core/numbers.h"
+#include "core/pages.h"
 
 /* A thread's share of one step of a parallel copy: long enough to pay for the hand-over. */
 static const size_t SLICE_BYTES = 256 * IL_KIB;
@@ -154,5 +155,7 @@ static void move_slice(void *context, size_t slice) {
 
 void il_move_rows(il_pool *pool, size_t threads, const il_rows *rows) {
     il_rows shared = *rows;
+    if (il_rows_land_packed(rows))
+        il_pages_populate(pool, threads, rows->to, il_rows_bytes(rows));
     il_pool_for(pool, threads, il_div_up(il_rows_bytes(rows), SLICE_BYTES), move_slice, &shared);
 }

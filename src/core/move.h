@@ -25,6 +25,10 @@ static inline size_t il_rows_bytes(const il_rows *rows) {
     return rows->row_bytes * rows->count;
 }
 
+static inline bool il_rows_land_packed(const il_rows *rows) {
+    return rows->count == 1 || rows->to_pitch == rows->row_bytes;
+}
+
 /* How a copy between the caller's memory and a packed buffer should treat the caches. */
 typedef struct il_caching {
     /* Scattered bytes bypass them, which saves reading the lines that they replace. */

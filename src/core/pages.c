@@ -8,6 +8,10 @@
 #include "core/status.h"
 #include "core/text.h"
 
+#ifndef MADV_POPULATE_WRITE
+#define MADV_POPULATE_WRITE 23 /* Linux before 5.14 refuses it, which loses only the hint */
+#endif
+
 il_status il_pages_alloc(size_t bytes, void **memory) {
     const size_t page_bytes = (size_t)sysconf(_SC_PAGESIZE);
     const size_t rounded = il_round_up(bytes, page_bytes);
@@ -21,4 +25,27 @@ il_status il_pages_alloc(size_t bytes, void **memory) {
 
 void il_pages_free(void *memory) {
     free(memory);
+}
+
+void il_page_populate(void *page) {
+    madvise(page, 1, MADV_POPULATE_WRITE);
+}
+
+static void populate_nth(void *first, size_t index) {
+    il_page_populate((char *)first + index * IL_HUGE_PAGE_BYTES);
+}
+
+static bool is_absent(void *page) {
+    unsigned char state;
+    return mincore(page, 1, &state) == 0 && !(state & 1);
+}
+
+void il_pages_populate(il_pool *pool, size_t threads, void *memory, size_t bytes) {
+    if (threads < 2 || bytes < 2 * IL_HUGE_PAGE_BYTES)
+        return;
+    const size_t skipped = il_bytes_to_huge_page(memory);
+    const size_t pages = il_div_up(bytes - skipped, IL_HUGE_PAGE_BYTES);
+    char *first = (char *)memory + skipped;
+    if (is_absent(first + (pages - 1) / 2 * IL_HUGE_PAGE_BYTES))
+        il_pool_for(pool, threads, pages, populate_nth, first);
 }

@@ -1,5 +1,6 @@
 #include "transfer/ring.h"
 
+#include "core/pages.h"
 #include "core/status.h"
 #include "core/threads.h"
 #include "device/memory.h"
@@ -48,13 +49,20 @@ void il_ring_reset(il_ring *ring, const il_traffic *traffic, size_t threads) {
     const size_t transfer_bytes =
         (ring->direction == IL_UPLOAD ? traffic->up : traffic->down).staged_bytes;
     ring->cut = ring->sent = ring->freed = 0;
-    atomic_store(&ring->offered, 0);
-    atomic_store(&ring->claimed, 0);
+    ring->slices = ring->pages = (il_chores){0};
     ring->caching.streaming = transfer_bytes >= IL_STREAMING_FROM_BYTES;
     ring->caching.demoting = transfer_bytes >= DEMOTING_FROM_BYTES &&
                              lines_linger(ring, traffic, transfer_bytes, threads);
     const size_t share = il_round_up(transfer_bytes / MIN_PIECES_PER_TRANSFER, MIN_PIECE_BYTES);
     ring->piece_bytes = il_min(il_max(share, MIN_PIECE_BYTES), ring->slot_bytes);
+}
+
+static void offer_pages(il_ring *ring, char *target, size_t bytes) {
+    for (size_t at = il_bytes_to_huge_page(target); at < bytes; at += IL_HUGE_PAGE_BYTES) {
+        const size_t number = atomic_load(&ring->pages.offered);
+        atomic_store(&ring->page_starts[number % IL_RING_PAGES], target + at);
+        atomic_store(&ring->pages.offered, number + 1);
+    }
 }
 
 void il_ring_cut(il_ring *ring, const il_rows *rows, size_t *offset) {
@@ -67,6 +75,8 @@ void il_ring_cut(il_ring *ring, const il_rows *rows, size_t *offset) {
     piece->bytes = il_min(left, il_min(il_round_up(even, MIN_SLICE_BYTES), ring->piece_bytes));
     atomic_store(&piece->unfinished_slices, SLICES_PER_PIECE);
     *offset += piece->bytes;
+    if (ring->direction == IL_DOWNLOAD && il_rows_land_packed(rows))
+        offer_pages(ring, rows->to + piece->offset, piece->bytes);
 }
 
 il_rows il_piece_transfer(const il_ring *ring, const il_piece *piece) {
@@ -76,11 +86,11 @@ il_rows il_piece_transfer(const il_ring *ring, const il_piece *piece) {
 }
 
 size_t il_ring_pieces_offered(il_ring *ring) {
-    return atomic_load(&ring->offered) / SLICES_PER_PIECE;
+    return atomic_load(&ring->slices.offered) / SLICES_PER_PIECE;
 }
 
 void il_ring_offer_next(il_ring *ring) {
-    atomic_fetch_add(&ring->offered, SLICES_PER_PIECE);
+    atomic_fetch_add(&ring->slices.offered, SLICES_PER_PIECE);
 }
 
 static void move_slice(const il_ring *ring, const il_piece *piece, size_t slice) {
@@ -99,12 +109,24 @@ static void move_slice(const il_ring *ring, const il_piece *piece, size_t slice)
                    piece->offset + start, bytes, ring->caching);
 }
 
-bool il_ring_work(il_ring *ring) {
-    size_t slice = atomic_load(&ring->claimed);
+static bool claim(il_chores *chores, size_t *number) {
+    *number = atomic_load(&chores->claimed);
     do {
-        if (slice >= atomic_load(&ring->offered))
+        if (*number >= atomic_load(&chores->offered))
             return false;
-    } while (!atomic_compare_exchange_weak(&ring->claimed, &slice, slice + 1));
+    } while (!atomic_compare_exchange_weak(&chores->claimed, number, *number + 1));
+    return true;
+}
+
+bool il_ring_work(il_ring *ring) {
+    size_t page;
+    if (claim(&ring->pages, &page)) {
+        il_page_populate(atomic_load(&ring->page_starts[page % IL_RING_PAGES]));
+        return true;
+    }
+    size_t slice;
+    if (!claim(&ring->slices, &slice))
+        return false;
     /* The piece cannot be freed and cut anew while this slice of it is unfinished. */
     il_piece *piece = il_ring_piece(ring, slice / SLICES_PER_PIECE);
     move_slice(ring, piece, slice % SLICES_PER_PIECE);

@@ -5,6 +5,8 @@
  *     upload:    cut, offered to threads -> sent to the engine -> freed
  *     download:  cut, sent to the engine -> offered to threads -> freed
  *
+ * While a download's piece crosses the bus, threads populate the pages that it will land in.
+ *
  * il_ring_work may be called by any thread at any time; the rest by one thread at a time. */
 #ifndef IL_TRANSFER_RING_H
 #define IL_TRANSFER_RING_H
@@ -14,6 +16,7 @@
 #include "plan/traffic.h"
 
 #define IL_RING_SLOTS 8
+#define IL_RING_PAGES 16
 
 typedef struct il_piece {
     _Alignas(IL_CACHE_LINE_BYTES) atomic_size_t unfinished_slices;
@@ -24,10 +27,16 @@ typedef struct il_piece {
     size_t bytes;
 } il_piece;
 
-typedef struct il_ring {
-    /* Slices, counted from the start of the transfer. */
-    _Alignas(IL_CACHE_LINE_BYTES) atomic_size_t offered;
+/* Work for any thread, counted from the start of the transfer. */
+typedef struct il_chores {
+    atomic_size_t offered;
     atomic_size_t claimed;
+} il_chores;
+
+typedef struct il_ring {
+    _Alignas(IL_CACHE_LINE_BYTES) il_chores slices;
+    _Alignas(IL_CACHE_LINE_BYTES) il_chores pages;
+    _Atomic(void *) page_starts[IL_RING_PAGES]; /* only hints, so one may overwrite another */
 
     _Alignas(IL_CACHE_LINE_BYTES) il_direction direction;
     il_caching caching;
@@ -76,7 +85,7 @@ static inline bool il_piece_is_moved(il_piece *piece) {
 size_t il_ring_pieces_offered(il_ring *ring);
 void il_ring_offer_next(il_ring *ring);
 
-/* Moves one offered slice, if there is one. */
+/* Populates one offered page or moves one offered slice, if there is any. */
 bool il_ring_work(il_ring *ring);
 
 #endif

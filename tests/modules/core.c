@@ -1,13 +1,15 @@
-/* The chooser, the JSON writer, CPU copies, cgroup quotas and output files. */
+/* The chooser, the JSON writer, CPU copies, pages, cgroup quotas and output files. */
 #include <glob.h>
 #include <math.h>
 #include <signal.h>
+#include <sys/mman.h>
 #include <sys/resource.h>
 
 #include "core/chooser.h"
 #include "core/file.h"
 #include "core/json.h"
 #include "core/move.h"
+#include "core/pages.h"
 #include "core/threads.h"
 #include "modules/scratch.h"
 
@@ -87,6 +89,34 @@ TEST(rows_are_gathered_and_scattered_at_any_alignment) {
         check_rows(lengths[i / 64], i % 64);
 }
 
+static bool is_present(char *page) {
+    unsigned char state;
+    assert_int_equal(mincore(page, 1, &state), 0);
+    return state & 1;
+}
+
+TEST(populating_keeps_to_its_range_and_changes_nothing) {
+    enum { PAGES = 8 };
+    const size_t huge = IL_HUGE_PAGE_BYTES;
+    char *mapping =
+        mmap(NULL, (PAGES + 1) * huge, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    assert_ptr_not_equal(mapping, MAP_FAILED);
+    char *pages = mapping + il_bytes_to_huge_page(mapping);
+    il_page_populate(pages + (PAGES - 1) * huge);
+    if (!is_present(pages + (PAGES - 1) * huge))
+        skip(); /* Linux before 5.14 */
+
+    il_pool *pool;
+    assert_ok(il_pool_create(2, &pool));
+    pages[huge] = 7;
+    il_pages_populate(pool, 3, pages + 1, 6 * huge - 1);
+    for (size_t i = 0; i < PAGES - 1; i++)
+        assert_int_equal(is_present(pages + i * huge), i >= 1 && i < 6);
+    assert_int_equal(pages[huge], 7);
+    il_pool_destroy(pool);
+    munmap(mapping, (PAGES + 1) * huge);
+}
+
 TEST(the_tightest_cgroup_quota_counts) {
     write_file("v2", "0::/jobs/mine\n");
     assert_int_equal(il_cgroup_cpu_limit("v2", "cg"), SIZE_MAX);
@@ -130,6 +160,7 @@ int main(void) {
         cmocka_unit_test(the_chooser_keeps_the_models_choice_in_a_tie_and_notices_change),
         cmocka_unit_test(json_is_always_well_formed),
         cmocka_unit_test(rows_are_gathered_and_scattered_at_any_alignment),
+        cmocka_unit_test(populating_keeps_to_its_range_and_changes_nothing),
         cmocka_unit_test(the_tightest_cgroup_quota_counts),
         cmocka_unit_test(a_failed_write_leaves_the_old_file)};
     return cmocka_run_group_tests(tests, enter_scratch, leave_scratch) != 0;

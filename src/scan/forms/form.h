@@ -49,6 +49,10 @@ IL_ANYWHERE bool il_selects(const il_form *form) {
     return form->purpose >= IL_TO_SELECT;
 }
 
+IL_ANYWHERE bool il_fills_output(const il_form *form) {
+    return form->purpose == IL_TO_SCAN && !form->length;
+}
+
 /* Totals and counts are found at the position just past the end of the line. */
 IL_ANYWHERE bool il_passes_end(const il_form *form) {
     return form->purpose != IL_TO_SCAN || form->request.total;

@@ -88,14 +88,13 @@ static il_status copy(il_scanner *scanner, const void *to, const void *from, siz
 /* An output goes too, unless all of it will be written. */
 static il_status send_mirrors(il_scanner *scanner, const il_form *form, memory_map *map,
                               void *stream) {
-    const bool fills_output = form->purpose == IL_TO_SCAN && !form->length;
     for (size_t i = 0, at = 0; i < IL_FORM_REGIONS; at += mirrored_bytes(scanner, map, i++)) {
         const il_region *region = &map->regions[i];
         map->used[i] = map->on_host[i] ? mailbox_for(scanner, i) : region->start;
         if (mirrored_bytes(scanner, map, i) == 0)
             continue;
         map->used[i] = scanner->mirror + at;
-        if (!(i == IL_REGION_OUT && fills_output))
+        if (!(i == IL_REGION_OUT && il_fills_output(form)))
             IL_TRY(copy(scanner, map->used[i], region->start, region->bytes, stream));
     }
     return IL_OK;

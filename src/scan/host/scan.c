@@ -4,6 +4,7 @@
 
 #include "core/clock.h"
 #include "core/numbers.h"
+#include "core/pages.h"
 #include "scan/host/float_mode.h"
 #include "scan/host/range.h"
 
@@ -174,6 +175,8 @@ il_status il_host_scan(il_device *device, const il_request *request) {
 
     const il_float_mode mode = il_float_mode_enter();
     const size_t threads = il_host_scan_threads(device, request);
+    if (request->out)
+        il_pages_populate(device->pool, threads, request->out, request->count * request->out_bytes);
     if (threads > 1)
         run_together(&job, &past, device->pool, threads);
     else

@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "core/pages.h"
 #include "core/status.h"
 #include "scan/forms/host/crew.h"
 #include "scan/host/scan.h"
@@ -56,6 +57,14 @@ static void count_marks(il_crew *crew) {
     il_select_marked(&counting);
 }
 
+static void populate_output(const il_crew *crew) {
+    const il_request *r = &crew->form->request;
+    const il_region out =
+        il_strided_region("out", r->out, &crew->form->axes, IL_OUTPUT, r->out_bytes);
+    if (r->out && out.bytes == r->count * r->out_bytes)
+        il_pages_populate(crew->pool, crew->threads, (void *)out.start, out.bytes);
+}
+
 il_status il_host_form(il_device *device, il_desks *desks, const il_form *form) {
     il_crew crew = {.form = form,
                     .kernels = il_host_kernels_of(device),
@@ -67,6 +76,8 @@ il_status il_host_form(il_device *device, il_desks *desks, const il_form *form) 
     if (form->offsets.array)
         IL_TRY(check_offsets(&crew));
     IL_TRY(furnish(&crew, desks));
+    if (il_fills_output(form))
+        populate_output(&crew);
     if (il_counts_first(form))
         count_marks(&crew);
     (il_selects(form) ? il_select_marked : il_scan_lines)(&crew);
