@@ -14,6 +14,9 @@ _INTEGERS = ("bool", *(name for pair in zip(SIGNED, UNSIGNED, strict=True) for n
 # The values of il_type.
 CODES = {name: code for code, name in enumerate((*_INTEGERS, *FLOATS), 1)}
 
+# NumPy's types for sums and products.
+TOTALS = {name: "uint64" if name in UNSIGNED else "int64" for name in _INTEGERS}
+
 # The conversions that a scan makes as it reads.
 WIDENINGS = {
     *((a, b) for a in _INTEGERS for b in _INTEGERS if np.can_cast(a, b)),

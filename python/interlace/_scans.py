@@ -69,6 +69,28 @@ def _segments(
     return kind, framework.flat(marks)
 
 
+def _default_dtype(given: str, op: Op, framework: Framework) -> str:
+    return framework.dtype_of_totals(given) if op in ("sum", "prod") else given
+
+
+def _dtype_for_out(given: str, of_out: str) -> str:
+    code_of(given, "the array")
+    code_of(of_out, "out")
+    return promote(given, of_out)
+
+
+@functools.cache
+def _codes(given: str, wanted: str, op: str) -> tuple[int, int, int]:
+    """Of the type that is read, the result's type and the operator."""
+    given_code, wanted_code = code_of(given, "the array"), code_of(wanted, "the result")
+    if op not in _OPS:
+        raise ValueError(f"op must be one of {', '.join(map(repr, _OPS))}, not {op!r}")
+    if wanted in FLOATS and op in ("and", "or", "xor"):
+        raise TypeError(f"op {op!r} is for integers and bool, not {wanted}")
+    op_code = _OPS["or" if op == "sum" and wanted == "bool" else op]
+    return given_code if (given, wanted) in WIDENINGS else wanted_code, wanted_code, op_code
+
+
 def scan(
     array: Any,
     op: Op = "sum",
@@ -93,22 +115,15 @@ def scan(
     place = framework.place(array)
     values, axis = _lines(framework.adopt(array), axis, framework)
     given = framework.dtype_of(values)
-    code_of(given, "the array")
-    if op not in _OPS:
-        raise ValueError(f"op must be one of {', '.join(map(repr, _OPS))}, not {op!r}")
     if out is not None:
         check_out(out, values.shape, framework, place)
-
     if dtype is not None:
         wanted = framework.parse_dtype(dtype)
     elif out is not None:
-        code_of(framework.dtype_of(out), "out")
-        wanted = promote(given, framework.dtype_of(out))
+        wanted = _dtype_for_out(given, framework.dtype_of(out))
     else:
-        wanted = framework.dtype_of_totals(given) if op in ("sum", "prod") else given
-    wanted_code = code_of(wanted, "the result")
-    if wanted in FLOATS and op in ("and", "or", "xor"):
-        raise TypeError(f"op {op!r} is for integers and bool, not {wanted}")
+        wanted = _default_dtype(given, op, framework)
+    read_code, wanted_code, op_code = _codes(given, wanted, op)
 
     has_segments = not (flags is None and keys is None and offsets is None)
     if framework.needs_gradient(values):
@@ -121,9 +136,8 @@ def scan(
         sums = functools.partial(scan, axis=axis, exclusive=exclusive)
         return RunningSums.apply(framework.convert(values, wanted), sums, reverse, initial)
 
-    if (given, wanted) not in WIDENINGS:
-        values, given = framework.convert(values, wanted), wanted
-    op_code = _OPS["or" if op == "sum" and wanted == "bool" else op]
+    if read_code != CODES[given]:
+        values = framework.convert(values, wanted)
     first = None if initial is None else bytes_of(initial, wanted)
     options = (wanted_code, op_code, exclusive, reverse, first)
     if has_segments:
@@ -135,7 +149,7 @@ def scan(
         other, how = None, (axis, None)
 
     source = framework.export(values)
-    is_direct = can_fill(
+    is_direct = out is not None and can_fill(
         out, wanted, framework, may_be=source, apart_from=other, packed=has_segments
     )
     result = out if is_direct else framework.empty_like(values, wanted, place)
@@ -146,31 +160,60 @@ def scan(
         offsets is not None or not framework.has_streams,  # the GPU finds wrong offsets
         framework.export(result),
         source,
-        CODES[given],
+        read_code,
         options,
         *how,
     )
     return deliver(result, out, framework)
 
 
+@functools.cache
+def _usual_types(
+    framework: Framework, dtype: Any, op: Op
+) -> tuple[str, int, "_native.ScanOptions"]:
+    given = framework.parse_dtype(dtype)
+    wanted = _default_dtype(given, op, framework)
+    read_code, wanted_code, op_code = _codes(given, wanted, op)
+    return wanted, read_code, (wanted_code, op_code, False, False, None)
+
+
+def _accumulate(array: Any, op: Op, axis: int | None, dtype: Any, out: Array) -> Array:
+    """The usual call skips scan's choices, which take longer than a launch."""
+    framework = framework_of(array)
+    is_usual = dtype is None and out is None and framework.has_streams
+    if not is_usual or framework.needs_gradient(array):
+        return scan(array, op, axis, dtype, out)
+    place = framework.place(array)
+    values, axis = _lines(framework.adopt(array), axis, framework)
+    wanted, code, options = _usual_types(framework, values.dtype, op)
+    result = framework.empty_like(values, wanted, place)
+    target, source, stream = (
+        framework.export(result),
+        framework.export(values),
+        framework.stream(place),
+    )
+    with_scanner(_native.scan, place, stream, False, target, source, code, options, axis, None)
+    return result
+
+
 def cumsum(array: Any, axis: int | None = None, dtype: Any = None, out: Array = None) -> Array:
     """As numpy.cumsum, with the same bits on every device. PyTorch can differentiate it."""
-    return scan(array, "sum", axis, dtype, out)
+    return _accumulate(array, "sum", axis, dtype, out)
 
 
 def cumprod(array: Any, axis: int | None = None, dtype: Any = None, out: Array = None) -> Array:
     """As numpy.cumprod, with the same bits on every device."""
-    return scan(array, "prod", axis, dtype, out)
+    return _accumulate(array, "prod", axis, dtype, out)
 
 
 def cummin(array: Any, axis: int | None = None, dtype: Any = None, out: Array = None) -> Array:
     """Running minima, of the array's dtype. NaN spreads."""
-    return scan(array, "min", axis, dtype, out)
+    return _accumulate(array, "min", axis, dtype, out)
 
 
 def cummax(array: Any, axis: int | None = None, dtype: Any = None, out: Array = None) -> Array:
     """Running maxima, of the array's dtype. NaN spreads."""
-    return scan(array, "max", axis, dtype, out)
+    return _accumulate(array, "max", axis, dtype, out)
 
 
 def _dtype_of_recurrence(names: list[str], framework: Framework) -> str:

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._devices import CPU
-from .._dtypes import SIGNED, UNSIGNED
+from .._dtypes import TOTALS
 
 # Any framework's. They cannot be named without importing them.
 Array: TypeAlias = Any
@@ -75,9 +75,7 @@ class Framework(ABC):
         return self._names.get(dtype) or self._names.setdefault(dtype, self.parse_dtype(dtype))
 
     def dtype_of_totals(self, dtype: str) -> str:
-        if dtype == "bool" or dtype in SIGNED:
-            return "int64"
-        return "uint64" if dtype in UNSIGNED else dtype
+        return TOTALS.get(dtype, dtype)
 
     def empty_like(self, array: Array, dtype: str, place: int) -> Array:
         """Without gaps."""

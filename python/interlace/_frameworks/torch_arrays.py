@@ -12,6 +12,7 @@ from torch.autograd import forward_ad
 from torch.utils.dlpack import to_dlpack
 
 from .._devices import CPU
+from .._dtypes import TOTALS
 from .base import Array, Framework, GpuWindow, HostWindow, Window
 
 
@@ -50,7 +51,9 @@ class Torch(Framework):
         return torch.empty(shape, dtype=_dtype(dtype), device=_device(place))
 
     def empty_like(self, array: Array, dtype: str, place: int) -> Array:
-        """In less than half the time of torch.empty."""
+        """In half the time of torch.empty, and less without keywords."""
+        if array.dtype is _dtype(dtype) and array.is_contiguous():
+            return torch.empty_like(array)
         return torch.empty_like(array, dtype=_dtype(dtype), memory_format=torch.contiguous_format)
 
     def from_numpy(self, array: NDArray[Any], place: int) -> Array:
@@ -74,8 +77,7 @@ class Torch(Framework):
 
     def dtype_of_totals(self, dtype: str) -> str:
         """As torch.cumsum, since few of PyTorch's functions take uint64."""
-        totals = super().dtype_of_totals(dtype)
-        return "int64" if totals == "uint64" != dtype else totals
+        return "int64" if dtype in TOTALS and dtype != "uint64" else dtype
 
     def scalar(self, value: float, dtype: str, place: int) -> Array:
         return torch.full((), value, dtype=_dtype(dtype), device=_device(place))
@@ -89,7 +91,9 @@ class Torch(Framework):
     def needs_gradient(self, array: Array) -> bool:
         if array.requires_grad and torch.is_grad_enabled():
             return True
-        return forward_ad.unpack_dual(array).tangent is not None
+        # The private level tells sooner that forward mode is off.
+        may_be_dual = getattr(forward_ad, "_current_level", 0) >= 0
+        return may_be_dual and forward_ad.unpack_dual(array).tangent is not None
 
     def begin_writing(self, out: Array) -> None:
         if self.needs_gradient(out):
