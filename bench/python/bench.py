@@ -18,9 +18,12 @@ from typing import Any, NamedTuple
 import interlace
 import numpy as np
 
-TURNS = 7
+LEAST_TURNS = 3
+MOST_TURNS = 15
+RACE_SECONDS = 3
 QUEUED_CALLS = 4
 SMALL_CALLS = 1000
+TOLERANCE = 1e-5
 
 
 class Result(NamedTuple):
@@ -47,7 +50,10 @@ def race(
 ) -> dict[str, float]:
     """Medians of turns in shuffled order, after one to warm up."""
     times: dict[str, list[float]] = {name: [] for name in contestants}
-    for _ in range(1 + TURNS):
+    deadline = time.perf_counter() + RACE_SECONDS
+    for turn in range(1 + MOST_TURNS):
+        if turn > LEAST_TURNS and time.perf_counter() > deadline:
+            break
         for name in random.sample(list(contestants), len(contestants)):
             wait()
             start = time.perf_counter()
@@ -62,23 +68,17 @@ def noise(shape: tuple[int, ...]) -> Any:
     return np.random.default_rng(1).random(shape, np.float32)
 
 
-def are_sums(found: Any, values: Any, axis: int) -> bool:
-    return bool(np.allclose(found, np.cumsum(values, axis, np.float64), rtol=1e-5))
-
-
 def host_cumsum(shape: tuple[int, ...], axis: int) -> Result:
     x = noise(shape)
     ours = functools.partial(interlace.cumsum, x, axis)
-    return Result(
-        race({"interlace": ours, "numpy": lambda: x.cumsum(axis)}), are_sums(ours(), x, axis)
-    )
+    seconds = race({"interlace": ours, "numpy": lambda: x.cumsum(axis)})
+    return Result(seconds, np.allclose(ours(), x.cumsum(axis, np.float64), TOLERANCE))
 
 
 def gpu_cumsum(shape: tuple[int, ...], axis: int, calls: int = QUEUED_CALLS) -> Result:
     cupy, torch = map(importlib.import_module, ("cupy", "torch"))
-    values = noise(shape)
-    array = cupy.asarray(values)
-    tensor = torch.from_dlpack(array)
+    tensor = torch.rand(shape, device="cuda")
+    array = cupy.from_dlpack(tensor)
     contestants = {
         "interlace": lambda: interlace.cumsum(tensor, axis),
         "interlace_on_cupy": lambda: interlace.cumsum(array, axis),
@@ -87,20 +87,24 @@ def gpu_cumsum(shape: tuple[int, ...], axis: int, calls: int = QUEUED_CALLS) -> 
     }
     seconds = race(contestants, torch.cuda.synchronize, calls)
     seconds["best_peer"] = min(seconds["torch"], seconds["cupy"])
-    found = contestants["interlace"]().cpu().numpy()
-    same = np.array_equal(found, contestants["interlace_on_cupy"]().get())
-    return Result(seconds, same and are_sums(found, values, axis))
+    found = contestants["interlace"]()
+    same = torch.equal(found, torch.from_dlpack(contestants["interlace_on_cupy"]()))
+    exact = tensor.cumsum(axis, dtype=torch.float64)
+    return Result(seconds, same and torch.allclose(found.double(), exact, TOLERANCE))
 
 
-def gpu_pipeline() -> Result:
+def gpu_pipeline(reuses_output: bool) -> Result:
     cupy = importlib.import_module("cupy")
     x = noise((2**28,))
+    out = np.ones_like(x) if reuses_output else None
 
     def light(chunk: Any) -> Any:
         return chunk * 2 + 1
 
-    ours = functools.partial(interlace.pipeline, light, x, framework="cupy")
-    seconds = race({"interlace": ours, "cupy": lambda: light(cupy.asarray(x)).get()})
+    ours = functools.partial(interlace.pipeline, light, x, out, framework="cupy")
+    seconds = race({"interlace": ours, "cupy": lambda: light(cupy.asarray(x)).get(out=out)})
+    if out is not None:
+        out.fill(0)
     return Result(seconds, np.array_equal(ours(), light(x)))
 
 
@@ -109,7 +113,8 @@ def cases() -> dict[str, Callable[[], Result]]:
     for name, problem in shapes(2**28).items():
         found[f"python/cumsum/{name}"] = functools.partial(gpu_cumsum, *problem)
     found["python/call"] = functools.partial(gpu_cumsum, (256,), 0, SMALL_CALLS)
-    found["python/pipeline"] = gpu_pipeline
+    found["python/pipeline"] = functools.partial(gpu_pipeline, reuses_output=False)
+    found["python/pipeline_into"] = functools.partial(gpu_pipeline, reuses_output=True)
     for name, problem in shapes(2**26).items():
         case = "host/python/cumsum" if name == "flat" else f"host/python/shape/{name}"
         found[case] = functools.partial(host_cumsum, *problem)

@@ -4,6 +4,9 @@ import interlace
 import numpy as np
 import pytest
 from conftest import kind_named
+from hypothesis import given
+from hypothesis import strategies as st
+from hypothesis.extra import numpy as hnp
 
 GRID = np.random.default_rng(1).normal(size=(300, 70)).astype("f4")
 CALLS = {
@@ -35,6 +38,28 @@ def test_results_have_the_arrays_kind_and_numpys_bits(kind, call):
     assert (found.shape, found.dtype) == (expected.shape, expected.dtype)
     assert found.tobytes() == expected.tobytes()
     assert np.array_equal(kind.read(array), GRID)
+
+
+@given(
+    data=st.data(),
+    shape=hnp.array_shapes(max_dims=3, max_side=70),
+    dtype=st.sampled_from(["?", "i1", "i2", "i4", "i8", "f2", "f4", "f8"]),
+    op=st.sampled_from(["sum", "prod", "min", "max"]),
+    way=st.fixed_dictionaries({"reverse": st.booleans(), "exclusive": st.booleans()}),
+)
+def test_drawn_views_have_numpys_bits(writable, data, shape, dtype, op, way):
+    values = np.random.default_rng(shape).normal(1, 0.5, shape).astype(dtype)
+    steps = st.sampled_from([1, 2] if writable.framework == "torch" else [1, 2, -1, -3])
+    part = tuple(
+        slice(data.draw(st.sampled_from([None, 1])), None, data.draw(steps)) for _ in shape
+    )
+    axes = st.integers(0, len(shape) - 1)
+    swapped, axis = data.draw(axes), data.draw(axes)
+    array = writable.make(values)
+    found, expected = (
+        interlace.scan(x[part].swapaxes(0, swapped), op, axis, **way) for x in (array, values)
+    )
+    assert writable.read(found).tobytes() == expected.tobytes()
 
 
 def test_results_share_no_memory(kind):
@@ -102,9 +127,9 @@ def test_jax_is_refused_where_it_traces_or_would_be_written():
 
 
 def test_keys_that_jax_would_round_are_refused():
-    jax = pytest.importorskip("jax")
+    array = kind_named("jax-host").make(GRID[0, :2])
     with pytest.raises(ValueError, match="change in jax's float32"):
-        interlace.scan(jax.numpy.ones(2), keys=np.array([1.7e9, 1.7e9 + 1]))
+        interlace.scan(array, keys=np.array([1.7e9, 1.7e9 + 1]))
 
 
 def test_jax_results_stay_on_their_cpu(fresh):
