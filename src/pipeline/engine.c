@@ -68,8 +68,11 @@ static size_t max_in_flight(const il_pipeline *p) {
     if (p->schedule.known.on_threads)
         return IL_FLIGHTS_PER_LANE * shape->lanes;
     const size_t least = shape->lanes + UPLOADS_AHEAD + 1;
-    const bool guessing = p->schedule.known.estimate.seconds_per_weight == 0;
-    const double for_time = guessing ? 0 : QUEUED_SECONDS / (shape->seconds * shape->largest);
+    /* The shape's own time may still be the first guess. */
+    const double compute_seconds =
+        p->schedule.known.estimate.seconds_per_weight * p->schedule.weight;
+    const double chunk_seconds = il_fmax(shape->seconds, compute_seconds) * shape->largest;
+    const double for_time = compute_seconds > 0 ? QUEUED_SECONDS / chunk_seconds : 0;
     return (size_t)il_fmin(il_fmax(for_time, (double)least), (double)p->flight_count);
 }
 

@@ -7,6 +7,10 @@ static const double THREAD_CHUNK_SECONDS = 0.1;
 static const double PROGRESS_FROM_SECONDS = 0.5;
 static const double PROGRESS_SHARE = 1.0 / 32;
 
+/* Several are queued at once. In this time kernels can also fill only a fifth of a GPU's memory,
+ * which bounds what a callback usefully allocates. */
+static const double WATCHED_GPU_CHUNK_SECONDS = 5e-3;
+
 /* But a chunk should last many times the quickest one seen, in case that was all fixed cost. */
 static const double TIMES_THE_QUICKEST = 8;
 
@@ -40,6 +44,8 @@ static double responsive_share(const il_knowledge *known, double compute_seconds
     if (known->estimate.seconds_per_weight == 0)
         return 1;
     double share = known->on_threads ? THREAD_CHUNK_SECONDS / compute_seconds : 1;
+    if (known->shows_progress && !known->on_threads)
+        share = WATCHED_GPU_CHUNK_SECONDS / compute_seconds;
     if (known->shows_progress && compute_seconds > PROGRESS_FROM_SECONDS)
         share = il_fmin(share, PROGRESS_SHARE);
     return il_fmax(share, TIMES_THE_QUICKEST * known->estimate.quickest_seconds / compute_seconds);

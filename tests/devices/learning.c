@@ -139,6 +139,43 @@ TEST(many_budgets_share_a_few_rings) {
     il_device_close(sim);
 }
 
+static struct {
+    il_pipeline *pipeline;
+    size_t items;
+} slept;
+
+static void sleep_then_cancel(void *count) {
+    sleep_seconds(0.4 * (double)(uintptr_t)count / (double)COUNT);
+    slept.items += (uintptr_t)count;
+    if (slept.items >= COUNT / 4)
+        il_pipeline_cancel(slept.pipeline);
+}
+
+static int enqueue_sleep(const il_chunk *chunk, void *user) {
+    (void)user;
+    // NOLINTNEXTLINE(performance-no-int-to-ptr): the chunk is gone by then
+    return (int)il_stream_enqueue(device, chunk->stream, sleep_then_cancel, (void *)chunk->count);
+}
+
+static int watch(size_t completed_items, size_t items, void *user) {
+    (void)completed_items, (void)items, (void)user;
+    return 0;
+}
+
+TEST(little_work_is_queued_ahead_of_a_cancellation) {
+    const il_pipeline_options *const ways[] = {
+        IL_PIPELINE_OPTIONS(.lanes = 1, .enqueues = 1, .progress = watch),
+        IL_PIPELINE_OPTIONS(.lanes = 1, .enqueues = 1, .chunk_items = COUNT / 40)};
+    for (size_t i = 0; i < COUNT_OF(ways); i++) {
+        increment_job job = make_increment_job(device, COUNT, enqueue_sleep, NULL, ways[i]);
+        slept.pipeline = job.pipeline;
+        slept.items = 0;
+        assert_fails(il_pipeline_run(job.pipeline, COUNT), IL_ERR_CANCELLED, "cancelled");
+        assert_in_range(slept.items, COUNT / 4, 2 * COUNT / 3);
+        free_increment_job(&job);
+    }
+}
+
 TEST(new_memory_is_poisoned) {
     void *memory;
     assert_ok(il_alloc(device, IL_MEMORY_DEVICE, 2, &memory));
@@ -152,4 +189,5 @@ TEST_MAIN(cmocka_unit_test(copies_hide_behind_compute_as_predicted),
           cmocka_unit_test(budgets_hold_and_data_may_exceed_the_device),
           cmocka_unit_test(calibration_finds_the_engines_speeds),
           cmocka_unit_test(many_budgets_share_a_few_rings),
+          cmocka_unit_test(little_work_is_queued_ahead_of_a_cancellation),
           cmocka_unit_test(new_memory_is_poisoned))
