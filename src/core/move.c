@@ -156,6 +156,6 @@ static void move_slice(void *context, size_t slice) {
 void il_move_rows(il_pool *pool, size_t threads, const il_rows *rows) {
     il_rows shared = *rows;
     if (il_rows_land_packed(rows))
-        il_pages_populate(pool, threads, rows->to, il_rows_bytes(rows));
+        il_populate_if_new(pool, threads, rows->to, il_rows_bytes(rows));
     il_pool_for(pool, threads, il_div_up(il_rows_bytes(rows), SLICE_BYTES), move_slice, &shared);
 }

@@ -27,12 +27,12 @@ void il_pages_free(void *memory) {
     free(memory);
 }
 
-void il_page_populate(void *page) {
+void il_populate_page(void *page) {
     madvise(page, 1, MADV_POPULATE_WRITE);
 }
 
 static void populate_nth(void *first, size_t index) {
-    il_page_populate((char *)first + index * IL_HUGE_PAGE_BYTES);
+    il_populate_page((char *)first + index * IL_HUGE_PAGE_BYTES);
 }
 
 static bool is_absent(void *page) {
@@ -40,12 +40,13 @@ static bool is_absent(void *page) {
     return mincore(page, 1, &state) == 0 && !(state & 1);
 }
 
-void il_pages_populate(il_pool *pool, size_t threads, void *memory, size_t bytes) {
+void il_populate_if_new(il_pool *pool, size_t threads, void *memory, size_t bytes) {
     if (threads < 2 || bytes < 2 * IL_HUGE_PAGE_BYTES)
         return;
     const size_t skipped = il_bytes_to_huge_page(memory);
     const size_t pages = il_div_up(bytes - skipped, IL_HUGE_PAGE_BYTES);
     char *first = (char *)memory + skipped;
+    /* An allocator may have touched either end. */
     if (is_absent(first + (pages - 1) / 2 * IL_HUGE_PAGE_BYTES))
         il_pool_for(pool, threads, pages, populate_nth, first);
 }

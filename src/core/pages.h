@@ -19,9 +19,9 @@ static inline size_t il_bytes_to_huge_page(const void *memory) {
 }
 
 /* A hint that the page which starts here is about to be written. Its contents are not accessed. */
-void il_page_populate(void *page);
+void il_populate_page(void *page);
 
 /* The same for each huge page that starts in the range, unless the range seems to be in use. */
-void il_pages_populate(il_pool *pool, size_t threads, void *memory, size_t bytes);
+void il_populate_if_new(il_pool *pool, size_t threads, void *memory, size_t bytes);
 
 #endif

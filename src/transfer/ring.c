@@ -45,11 +45,17 @@ static bool lines_linger(const il_ring *ring, const il_traffic *traffic, size_t 
            threads * il_core_cache_bytes() >= IL_RING_SLOTS * ring->slot_bytes;
 }
 
+static void clear(il_chores *chores) {
+    atomic_store(&chores->offered, 0);
+    atomic_store(&chores->claimed, 0);
+}
+
 void il_ring_reset(il_ring *ring, const il_traffic *traffic, size_t threads) {
     const size_t transfer_bytes =
         (ring->direction == IL_UPLOAD ? traffic->up : traffic->down).staged_bytes;
     ring->cut = ring->sent = ring->freed = 0;
-    ring->slices = ring->pages = (il_chores){0};
+    clear(&ring->slices);
+    clear(&ring->pages);
     ring->caching.streaming = transfer_bytes >= IL_STREAMING_FROM_BYTES;
     ring->caching.demoting = transfer_bytes >= DEMOTING_FROM_BYTES &&
                              lines_linger(ring, traffic, transfer_bytes, threads);
@@ -121,7 +127,7 @@ static bool claim(il_chores *chores, size_t *number) {
 bool il_ring_work(il_ring *ring) {
     size_t page;
     if (claim(&ring->pages, &page)) {
-        il_page_populate(atomic_load(&ring->page_starts[page % IL_RING_PAGES]));
+        il_populate_page(atomic_load(&ring->page_starts[page % IL_RING_PAGES]));
         return true;
     }
     size_t slice;

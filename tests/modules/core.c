@@ -12,6 +12,7 @@
 #include "core/pages.h"
 #include "core/threads.h"
 #include "modules/scratch.h"
+#include "transfer/ring.h"
 
 /* Returns the number of runs. */
 static size_t play(il_chooser *chooser, const double *seconds, size_t unlucky_run) {
@@ -95,26 +96,44 @@ static bool is_present(char *page) {
     return state & 1;
 }
 
-TEST(populating_keeps_to_its_range_and_changes_nothing) {
-    enum { PAGES = 8 };
-    const size_t huge = IL_HUGE_PAGE_BYTES;
-    char *mapping =
-        mmap(NULL, (PAGES + 1) * huge, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    assert_ptr_not_equal(mapping, MAP_FAILED);
-    char *pages = mapping + il_bytes_to_huge_page(mapping);
-    il_page_populate(pages + (PAGES - 1) * huge);
-    if (!is_present(pages + (PAGES - 1) * huge))
-        skip(); /* Linux before 5.14 */
+enum { PAGES = 8 };
+static const size_t HUGE_BYTES = IL_HUGE_PAGE_BYTES;
 
+static char *map_absent_pages(void) {
+    char *mapping = mmap(NULL, (PAGES + 2) * HUGE_BYTES, PROT_READ | PROT_WRITE,
+                         MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    assert_ptr_not_equal(mapping, MAP_FAILED);
+    char *trial = mapping + il_bytes_to_huge_page(mapping);
+    il_populate_page(trial);
+    if (!is_present(trial))
+        skip(); /* Linux before 5.14 */
+    return trial + HUGE_BYTES;
+}
+
+static void assert_present(char *pages, size_t first, size_t end) {
+    for (size_t i = 0; i < PAGES; i++)
+        assert_int_equal(is_present(pages + i * HUGE_BYTES), i >= first && i < end);
+}
+
+TEST(populating_keeps_to_its_range_and_changes_nothing) {
+    char *pages = map_absent_pages();
     il_pool *pool;
     assert_ok(il_pool_create(2, &pool));
-    pages[huge] = 7;
-    il_pages_populate(pool, 3, pages + 1, 6 * huge - 1);
-    for (size_t i = 0; i < PAGES - 1; i++)
-        assert_int_equal(is_present(pages + i * huge), i >= 1 && i < 6);
-    assert_int_equal(pages[huge], 7);
+    pages[HUGE_BYTES] = 7;
+    il_populate_if_new(pool, 3, pages + 1, 6 * HUGE_BYTES - 1);
+    assert_present(pages, 1, 6);
+    assert_int_equal(pages[HUGE_BYTES], 7);
     il_pool_destroy(pool);
-    munmap(mapping, (PAGES + 1) * huge);
+}
+
+TEST(a_ring_populates_where_its_cut_downloads_will_land) {
+    char *pages = map_absent_pages();
+    il_ring ring = {.direction = IL_DOWNLOAD, .piece_bytes = 2 * HUGE_BYTES};
+    const il_rows rows = il_one_row(pages + 1, NULL, 6 * HUGE_BYTES);
+    il_ring_cut(&ring, &rows, &(size_t){0});
+    while (il_ring_work(&ring)) {
+    }
+    assert_present(pages, 1, 3);
 }
 
 TEST(the_tightest_cgroup_quota_counts) {
@@ -161,6 +180,7 @@ int main(void) {
         cmocka_unit_test(json_is_always_well_formed),
         cmocka_unit_test(rows_are_gathered_and_scattered_at_any_alignment),
         cmocka_unit_test(populating_keeps_to_its_range_and_changes_nothing),
+        cmocka_unit_test(a_ring_populates_where_its_cut_downloads_will_land),
         cmocka_unit_test(the_tightest_cgroup_quota_counts),
         cmocka_unit_test(a_failed_write_leaves_the_old_file)};
     return cmocka_run_group_tests(tests, enter_scratch, leave_scratch) != 0;
