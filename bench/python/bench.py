@@ -123,7 +123,7 @@ def cases() -> dict[str, Callable[[], Result]]:
 
 def gpu_name() -> str | None:
     try:
-        torch = importlib.import_module("torch")
+        _, torch = map(importlib.import_module, ("cupy", "torch"))
     except ImportError:
         return None
     return str(torch.cuda.get_device_name()) if torch.cuda.is_available() else None
@@ -155,7 +155,8 @@ def main() -> None:
             "case": case,
             "backend": "host" if on_host else "cuda",
             "device": gpu or cpu_name(),
-            "threads": len(os.sched_getaffinity(0)),
+            "threads": int(os.environ.get("INTERLACE_THREADS") or 0)
+            or len(os.sched_getaffinity(0)),
             "verified": verified,
             "seconds": seconds,
             "note": "",

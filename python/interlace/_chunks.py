@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from ._copies import to_host
 from ._devices import Device
 from ._dtypes import can_store
-from ._frameworks import NUMPY, Array, Framework, Window, framework_of
+from ._frameworks import NUMPY, Array, Framework, Window, framework_of, type_name
 
 if TYPE_CHECKING:
     from ._native import OnChunk
@@ -38,15 +38,38 @@ class Worker:
         self._framework = framework
         self._device = device
         self._inputs = inputs
+        self.calls = 0
+
+    def _call(self, chunks: list[Array], **keywords: Any) -> Any:
+        self.calls += 1
+        try:
+            return self._function(*chunks, **keywords)
+        except self._framework.memory_error as error:
+            error.add_note(
+                f"The pipeline's chunk had {len(chunks[0])} items. For smaller ones, give "
+                "working_bytes_per_item or max_chunk_items."
+            )
+            raise
+
+    def _fetch(self, result: Array) -> NDArray[Any]:
+        if self._framework is NUMPY:
+            return np.array(result)
+        if (dtype := self._framework.dtype_of(result)) not in np.sctypeDict:
+            raise TypeError(f"fn returned {dtype}, which NumPy lacks; convert it, or give outputs")
+        return to_host(result)
 
     def _results(self, returned: Any, items: int) -> list[Array]:
         if returned is None:
             return []
         results = list(returned) if isinstance(returned, tuple | list) else [returned]
         for result in results:
-            if framework_of(result) is not self._framework or not hasattr(result, "shape"):
+            if not hasattr(result, "shape"):
                 raise TypeError(
-                    f"fn returned {type(result).__name__}, and not an array of "
+                    f"fn returned {type_name(result)}, and not arrays or a tuple of them"
+                )
+            if framework_of(result) is not self._framework:
+                raise TypeError(
+                    f"fn returned {type_name(result)}, and not an array of "
                     f"{self._framework.name}; framework= chooses the kind of the chunks"
                 )
             if tuple(result.shape[:1]) != (items,):
@@ -60,9 +83,8 @@ class Worker:
         framework, place = self._framework, self._device.place
         with framework.on_lane(place, None):
             chunks = [framework.from_numpy(array[:items].copy(), place) for array in self._inputs]
-            returned = self._function(*chunks)
-            fetch = np.array if framework is NUMPY else to_host
-            results = [fetch(result) for result in self._results(returned, len(chunks[0]))]
+            returned = self._call(chunks)
+            results = list(map(self._fetch, self._results(returned, len(chunks[0]))))
         if not results:
             raise TypeError("fn returned no array; if it has no results, pass outputs=()")
         return results, isinstance(returned, tuple | list)
@@ -106,9 +128,9 @@ class Worker:
                 sources, targets = views[: len(self._inputs)], views[len(self._inputs) :]
                 if fills:
                     out = tuple(targets) if as_sequence else targets[0]
-                    returned = self._function(*sources, out=out)
+                    returned = self._call(sources, out=out)
                 else:
-                    returned = self._function(*sources)
+                    returned = self._call(sources)
                 if outputs and not (fills and returned is None):
                     self._store(self._results(returned, items), targets)
 

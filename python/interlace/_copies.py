@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from . import _native
 from ._devices import CPU, Device, name_of, open_device
-from ._frameworks import NUMPY, Array, Framework, choose, framework_of
+from ._frameworks import NUMPY, Array, Framework, choose, framework_of, type_name
 from ._results import can_fill, check_out, deliver
 
 
@@ -22,7 +22,10 @@ def device_for(framework: Framework, name: str) -> Device:
         name = name_of(current) if name == "auto" or current != CPU else name
     device = open_device(name)
     if not (framework.works_on_cpu if device.place == CPU else framework.current_gpu() != CPU):
-        raise ValueError(f"{framework.name} has no arrays on {device.name}; see framework=")
+        raise ValueError(
+            f"{framework.name} has no arrays on {device.name}; choose another device, or another "
+            "kind of array with framework="
+        )
     return device
 
 
@@ -65,6 +68,8 @@ def to_device(
 
 def to_host(array: Array, out: NDArray[Any] | None = None) -> NDArray[Any]:
     """Copies an array to a new NumPy array, or to `out`, after the work on the current stream."""
+    if not isinstance(out, np.ndarray | None):
+        raise TypeError(f"out must be a NumPy array, not {type_name(out)}")
     origin = framework_of(array)
     if origin.dtype_of(source := origin.adopt(array)) not in np.sctypeDict:
         raise TypeError(f"NumPy has no dtype {origin.dtype_of(source)}; convert the array first")

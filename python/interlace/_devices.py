@@ -1,21 +1,16 @@
-"""Devices, scanners and lanes. Each is made at its first use, and lasts as long as the process."""
+"""Devices and lanes. Each is made at its first use, and lasts as long as the process."""
 
+import functools
 import os
-import threading
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any, NamedTuple, TypeVar
+from typing import NamedTuple
 
 from . import _native
 
-Result = TypeVar("Result")
-
 # A place is where an array lies: the number of a GPU, or this.
 CPU = -1
-
-# cudaStreamPerThread, which names another stream on each thread.
-_PER_THREAD_STREAM = 2
 
 
 class Device(NamedTuple):
@@ -25,14 +20,12 @@ class Device(NamedTuple):
 
 
 _devices: dict[str, Device] = {}
-_idle_scanners: defaultdict[tuple[int, int, int], list["_native.Scanner"]] = defaultdict(list)
 _idle_lanes: defaultdict[str, list[int]] = defaultdict(list)
 
 
 def _forget() -> None:
     """A forked child has none of the threads that its parent's devices wait for."""
     _devices.clear()
-    _idle_scanners.clear()
     _idle_lanes.clear()
 
 
@@ -46,6 +39,7 @@ def _threads() -> int:
     return int(text)
 
 
+@functools.cache
 def name_of(place: int) -> str:
     return "host" if place == CPU else f"cuda:{place}"
 
@@ -69,27 +63,3 @@ def lane_on(device: Device) -> Iterator[int]:
         yield lane
     finally:
         idle.append(lane)
-
-
-def with_scanner(
-    call: Callable[..., Result], place: int, stream: int, waits: bool, *arguments: Any
-) -> Result:
-    """A scanner serves one thread at a time, and stays with one stream, which orders its scans."""
-    thread = threading.get_ident() if stream == _PER_THREAD_STREAM else 0
-    idle = _idle_scanners[place, stream, thread]
-    try:
-        scanner = idle.pop()
-    except IndexError:
-        scanner = _native.create_scanner(open_device(name_of(place)).handle)
-    is_sound = True
-    try:
-        result = call(scanner, stream, *arguments)
-        if waits and place != CPU:
-            _native.wait(scanner, stream)
-        return result
-    except RuntimeError:
-        is_sound = False  # one whose scans have collided refuses all others
-        raise
-    finally:
-        if is_sound:
-            idle.append(scanner)

@@ -63,7 +63,7 @@ class Limits(NamedTuple):
         if (needed := (items + halo) * working) >= budget:
             raise MemoryError(
                 f"a chunk of {items + halo} items needs {needed} bytes of working memory but the "
-                f"budget is {budget}; raise device_budget"
+                f"{'budget' if self.device_budget else 'free memory'} is {budget}"
             )
         most = 0 if self.chunk_items else items
         return self._replace(max_chunk_items=most, device_budget=budget - needed)

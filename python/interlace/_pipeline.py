@@ -1,5 +1,6 @@
 """Runs a function over host arrays in chunks, so that uploads, work and downloads overlap."""
 
+import functools
 import sys
 from collections.abc import Callable
 from typing import Any
@@ -11,7 +12,7 @@ from . import _native
 from ._chunks import Worker, item_bytes
 from ._copies import device_for
 from ._devices import lane_on
-from ._frameworks import NUMPY, Framework, choose
+from ._frameworks import NUMPY, Framework, choose, type_name
 from ._limits import Limits, halo_widths
 from ._progress import reporter
 
@@ -24,9 +25,7 @@ def _check_arrays(arrays: list[Any], role: str, count: int | None) -> None:
     for index, array in enumerate(arrays):
         name = f"{role}[{index}]" if len(arrays) > 1 else role
         if not isinstance(array, np.ndarray):
-            raise TypeError(
-                f"{name} must be a NumPy array or memory map, not {type(array).__name__}"
-            )
+            raise TypeError(f"{name} must be a NumPy array or memory map, not {type_name(array)}")
         if array.dtype.hasobject:
             raise TypeError(f"{name} holds Python objects, which cannot go to a device")
         if array.ndim == 0 or item_bytes(array) == 0:
@@ -98,7 +97,7 @@ def pipeline(
     `progress` is True for a bar, or a function of the items done and their total.
     """
     if not callable(fn):
-        raise TypeError(f"fn must be callable, not {type(fn).__name__}")
+        raise TypeError(f"fn must be callable, not {type_name(fn)}")
     limits = Limits.checked(
         chunk_items, max_chunk_items, device_budget, pinned_budget, working_bytes_per_item
     )
@@ -134,7 +133,8 @@ def pipeline(
         if start == count:
             report(count, count)
         else:
-            _native.run_pipeline(
+            run = functools.partial(
+                _native.run_pipeline,
                 opened.handle,
                 chosen.stream(opened.place),
                 lane,
@@ -148,6 +148,14 @@ def pipeline(
                 worker.on_chunk(targets, may_fill, isinstance(outputs, tuple | list)),
                 lambda items: report(start + items, count),
             )
+            calls = worker.calls
+            try:
+                run()
+            except MemoryError:
+                if worker.calls > calls:
+                    raise
+                chosen.release_cache(opened.place)  # which may hold the room for the buffers
+                run()
     for target, head in zip(targets, heads, strict=False):
         target[:done] = head[:done]
     for array, target in zip(_listed(outputs), targets, strict=True):

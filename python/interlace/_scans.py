@@ -8,10 +8,10 @@ from typing import Any, Literal, TypeAlias
 import numpy as np
 
 from . import _native
-from ._devices import with_scanner
 from ._dtypes import CODES, FLOATS, SIGNED, UNSIGNED, WIDENINGS, bytes_of, code_of, promote
 from ._frameworks import NUMPY, Array, Framework, companion, framework_of
 from ._results import can_fill, check_out, deliver
+from ._scanners import with_scanner
 
 Op: TypeAlias = Literal["sum", "prod", "min", "max", "and", "or", "xor"]
 
@@ -178,9 +178,13 @@ def _usual_types(
 
 
 def _accumulate(array: Any, op: Op, axis: int | None, dtype: Any, out: Array) -> Array:
-    """The usual call skips scan's choices, which take longer than a launch."""
+    """The usual call skips a microsecond or two of scan's choices.
+
+    It needs no conversion, since default dtypes only widen. JAX is left out: it has to be waited
+    for, and its default dtypes may change.
+    """
     framework = framework_of(array)
-    is_usual = dtype is None and out is None and framework.has_streams
+    is_usual = dtype is None and out is None and framework.name != "jax"
     if not is_usual or framework.needs_gradient(array):
         return scan(array, op, axis, dtype, out)
     place = framework.place(array)
@@ -319,10 +323,8 @@ def select(array: Any, condition: Any, axis: int | None = None, out: Array = Non
 
     source = framework.export(framework.packed(values))
     marks = framework.export(framework.packed(flags))
-    run = functools.partial(
-        with_scanner, _native.select, place, framework.stream(place), not framework.has_streams
-    )
-    shape = (run(None, source, code, marks, flag_code),)
+    run = functools.partial(with_scanner, _native.select, place, framework.stream(place))
+    shape = (run(True, None, source, code, marks, flag_code),)
     if out is not None:
         check_out(out, shape, framework, place)
     is_direct = all(
@@ -330,5 +332,5 @@ def select(array: Any, condition: Any, axis: int | None = None, out: Array = Non
     )
     result = out if is_direct else framework.empty_beside(values, shape, name, place)
     if shape != (0,):
-        run(framework.export(result), source, code, marks, flag_code)
+        run(not framework.has_streams, framework.export(result), source, code, marks, flag_code)
     return deliver(result, out, framework)

@@ -2,6 +2,7 @@
 #include "view.h"
 
 #include "core/numbers.h"
+#include "device/stream.h"
 
 static const char DEVICE[] = "il_device";
 
@@ -34,6 +35,17 @@ PyObject *native_create_stream(PyObject *Py_UNUSED(module), PyObject *arguments)
     il_status status;
     RELEASING_GIL(status, il_stream_create(device, &stream));
     return succeeded(status) ? PyLong_FromVoidPtr(stream) : NULL;
+}
+
+PyObject *native_identify_stream(PyObject *Py_UNUSED(module), PyObject *arguments) {
+    il_device *device;
+    void *stream;
+    if (!PyArg_ParseTuple(arguments, "O&O&", as_device, &device, as_address, &stream))
+        return NULL;
+    il_stream_identity identity;
+    if (!succeeded(il_stream_identify(device, stream, &identity)))
+        return NULL;
+    return Py_BuildValue("NK", PyBool_FromLong(identity.captured), identity.id);
 }
 
 static bool copy_in_pieces(il_device *device, const view *to, const view *from, void *stream) {

@@ -3,7 +3,7 @@
  *
  *     module.c   the table of functions, and errors      scan.c      scans and selection
  *     view.c     arrays, by buffer or DLPack             pipeline.c  pipelines
- *     device.c   devices and copies
+ *     device.c   devices, streams and copies
  *
  * Nothing here has a deadline: after a timeout the device would still be using arrays that Python
  * is free to collect. interlace/_native.pyi describes each function. */
@@ -41,9 +41,11 @@ PyMODINIT_FUNC PyInit__native(void);
 
 PyObject *native_open_device(PyObject *module, PyObject *arguments);
 PyObject *native_create_stream(PyObject *module, PyObject *arguments);
+PyObject *native_identify_stream(PyObject *module, PyObject *arguments);
 PyObject *native_copy(PyObject *module, PyObject *arguments);
 PyObject *native_can_fill(PyObject *module, PyObject *arguments);
 PyObject *native_create_scanner(PyObject *module, PyObject *arguments);
+PyObject *native_destroy_scanner(PyObject *module, PyObject *arguments);
 PyObject *native_scan(PyObject *module, PyObject *arguments);
 PyObject *native_scan_segments(PyObject *module, PyObject *arguments);
 PyObject *native_select(PyObject *module, PyObject *arguments);

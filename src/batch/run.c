@@ -4,6 +4,7 @@
 #include "batch/batch.h"
 #include "core/clock.h"
 #include "core/text.h"
+#include "device/stream.h"
 
 /* Waking from a nap would delay a back-fill, so the turning thread polls for longer than most. */
 static const double TURNING_SPINS = 4;
@@ -35,12 +36,11 @@ static il_status note_stream(il_batch *batch, void **event, void **gate) {
     il_device *device = batch->device;
     const il_backend *backend = device->backend;
     void *stream = batch->options.stream;
-    bool captured = false;
+    il_stream_identity identity;
     bool idle;
     *gate = NULL;
-    if (backend->stream_is_captured)
-        IL_TRY(backend->stream_is_captured(device, stream, &captured));
-    if (captured)
+    IL_TRY(il_stream_identify(device, stream, &identity));
+    if (identity.captured)
         return IL_FAIL(IL_ERR_ARGUMENT, "a batch decides as it runs, so no graph can capture it");
     IL_TRY(backend->stream_query(device, stream, &idle));
     if (idle)

@@ -20,6 +20,11 @@ typedef struct il_division {
     void *contexts[2]; /* the backend's */
 } il_division;
 
+typedef struct il_stream_identity {
+    bool captured;         /* its work goes into a graph instead of running */
+    unsigned long long id; /* the capture's, or else its own; unlike a handle, never reused */
+} il_stream_identity;
+
 typedef struct il_backend {
     bool shares_host_memory;  /* kernels work on any memory where it lies */
     bool kernels_are_threads; /* a kernel is a C function on a stream's thread */
@@ -57,8 +62,8 @@ typedef struct il_backend {
     void (*stream_destroy)(il_device *device, void *stream); /* an idle one */
     il_status (*stream_query)(il_device *device, void *stream, bool *idle);
     il_status (*stream_follow)(il_device *device, void *stream, void *event);
-    /* Optional: whether the stream's work goes into a graph instead of running. */
-    il_status (*stream_is_captured)(il_device *device, void *stream, bool *captured);
+    /* Optional. */
+    il_status (*stream_identify)(il_device *device, void *stream, il_stream_identity *identity);
 
     /* Timed events slow a stream of copies by about 2 us each. */
     il_status (*event_create)(il_device *device, bool timed, void **event);

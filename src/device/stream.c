@@ -35,6 +35,16 @@ bool il_stream_drain(il_device *device, void *stream, il_waiter *waiter) {
     return idle;
 }
 
+il_status il_stream_identify(il_device *device, void *stream, il_stream_identity *identity) {
+    *identity = (il_stream_identity){0};
+    if (!device->backend->stream_identify)
+        return IL_OK;
+    void *previous = il_device_enter(device);
+    const il_status status = device->backend->stream_identify(device, stream, identity);
+    il_device_leave(device, previous);
+    return status;
+}
+
 il_status il_stream_create(il_device *device, void **stream) {
     IL_REQUIRE(stream);
     *stream = NULL;

@@ -1,4 +1,4 @@
-/* Waiting for streams. Call these with the device entered. */
+/* Waiting for streams, and telling them apart. Call the waits with the device entered. */
 #ifndef IL_DEVICE_STREAM_H
 #define IL_DEVICE_STREAM_H
 
@@ -10,5 +10,8 @@ il_status il_stream_finish(il_device *device, void *stream, double timeout_secon
 /* For cleaning up after a failure: true once nothing on the stream can still touch memory, which
  * includes a device that has failed for good. Leaves this thread's message alone. */
 bool il_stream_drain(il_device *device, void *stream, il_waiter *waiter);
+
+/* Enters the device itself. All zeros where the backend has no such notion. */
+il_status il_stream_identify(il_device *device, void *stream, il_stream_identity *identity);
 
 #endif

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "device/memory.h"
+#include "device/stream.h"
 
 il_status il_private_halo_create(il_device *device, il_link *link, const char *refusal, bool mesh,
                                  const il_halo_options *options, il_halo **halo) {
@@ -103,13 +104,11 @@ static il_status check_field(il_halo *halo, size_t index, const void *field) {
 }
 
 static il_status check_start(il_halo *halo, void *const *fields, void *stream) {
-    il_device *device = halo->device;
     if (halo->exchange.phase != IL_AT_REST)
         return IL_FAIL(IL_ERR_BUSY, "an exchange is under way; call il_halo_wait first");
-    bool captured = false;
-    if (device->backend->stream_is_captured)
-        IL_TRY(device->backend->stream_is_captured(device, stream, &captured));
-    if (captured)
+    il_stream_identity identity;
+    IL_TRY(il_stream_identify(halo->device, stream, &identity));
+    if (identity.captured)
         return IL_FAIL(IL_ERR_ARGUMENT, "a graph cannot capture an exchange, since it calls MPI");
     for (size_t i = 0; i < halo->description.field_count; i++)
         IL_TRY(check_field(halo, i, fields[i]));

@@ -143,6 +143,41 @@ print(interlace.cumsum(array) + array, interlace.select(array, array) + array)
     assert fresh(program) == "[2. 3.] [2. 2.]\n"
 
 
+def test_jax_arrays_in_fortran_order_are_copied():
+    jax = pytest.importorskip("jax")
+    layout = pytest.importorskip("jax.experimental.layout")
+    sharding = jax.sharding.SingleDeviceSharding(jax.devices()[0])
+    array = jax.device_put(GRID, layout.Format(layout.Layout((1, 0)), sharding))
+    assert np.array_equal(interlace.to_host(array), GRID)
+    assert np.array_equal(interlace.cumsum(array, 1), interlace.cumsum(GRID, 1))
+
+
+def test_cupy_with_strides_of_no_whole_element():
+    memory = kind_named("cupy-cuda").make(GRID)
+    with pytest.raises(ValueError, match="misaligned"):
+        interlace.cumsum(type(memory)((8,), "i4", memory.data, (6,)))
+
+
+def test_streams_that_are_destroyed_while_busy_share_no_scanner():
+    ones = kind_named("cupy-cuda").make(np.ones(2**22, "i4"))
+    cupy = pytest.importorskip("cupy")
+    pause = cupy.RawKernel(
+        """extern "C" __global__ void pause_for(long long clocks) {
+            for (long long start = clock64(); clock64() - start < clocks;) {}
+        }""",
+        "pause_for",
+    )
+    outs = cupy.zeros((600, len(ones)), "i4")
+    cupy.cuda.Device().synchronize()
+    for i, out in enumerate(outs):
+        with cupy.cuda.Stream(non_blocking=True):
+            pause((1,), (1,), (np.int64(10**5 * (40 - i % 40)),))
+            interlace.cumsum(ones, out=out)
+    cupy.cuda.Device().synchronize()
+    assert (outs == ones.cumsum(dtype="i4")).all()
+    assert len(interlace._scanners._idle) < 300
+
+
 def test_cupy_with_negative_strides():
     cupy = kind_named("cupy-cuda")
     found = interlace.cumsum(cupy.make(GRID)[::-1, ::-2], 0)

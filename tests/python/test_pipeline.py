@@ -152,6 +152,28 @@ def test_an_exception_comes_back_with_its_traceback_and_its_chunk(run, piped):
     assert np.array_equal(run(abs, ROWS), ROWS)
 
 
+def test_running_out_of_memory_names_the_remedy():
+    with pytest.raises(MemoryError) as caught:
+        interlace.pipeline(lambda x: np.empty(2**60, "u1"), ROWS, framework="numpy")
+    assert "max_chunk_items" in caught.value.__notes__[0]
+
+
+def test_the_cache_is_released_for_buffers_and_fn_never_runs_twice(monkeypatch):
+    events = []
+    monkeypatch.setattr(interlace._frameworks.NUMPY, "release_cache", events.append)
+
+    def greedy(x):
+        events.append("fn")
+        raise MemoryError
+
+    for budget in 1, None:
+        with pytest.raises(MemoryError):
+            interlace.pipeline(
+                greedy, ROWS, (), framework="numpy", device="sim", device_budget=budget
+            )
+    assert events == [-1, "fn"]
+
+
 def test_progress_rises_to_the_total_and_may_end_the_run(run, capsys):
     reports = []
     run(abs, ROWS, progress=lambda *report: reports.append(report))
@@ -169,6 +191,7 @@ def test_progress_rises_to_the_total_and_may_end_the_run(run, capsys):
         (ValueError, r"shape \(1, 6\) for 2 items", lambda x: x[:1], ROWS, None),
         (ValueError, r"items of shape \(1,\)", lambda x: x[:, :1], ROWS, ROWS.copy()),
         (TypeError, "for an output of", abs, ROWS, ROWS.astype(int)),
+        (TypeError, "returned dict, and not arrays", lambda x: {"y": x}, ROWS, None),
         (TypeError, "returned float", lambda x: 1.0, ROWS, None),
         (TypeError, r"outputs=\(\)", lambda x: None, ROWS, None),
         (TypeError, "needs outputs", lambda x, out: None, ROWS, None),
@@ -202,6 +225,16 @@ def test_batch_inference_over_memory_maps(run, piped, tmp_path):
     run(model, np.load(tmp_path / "in.npy", "r"), scores, framework=None)
     scores.flush()
     np.testing.assert_allclose(np.load(tmp_path / "out.npy"), expected, atol=1e-12)
+
+
+def test_a_wide_model_fits_without_being_declared():
+    kind_named("torch-cuda")
+    torch = pytest.importorskip("torch")
+    table = torch.nn.Embedding(1000, 768).cuda()
+    ids = np.zeros((400_000, 128), "i4")  # all at once would take 157 GB
+    found = interlace.pipeline(lambda x: table(x)[:, 0, 0] * 1, ids, framework="torch")
+    torch.cuda.empty_cache()
+    assert (found == table.weight[0, 0].item()).all()
 
 
 @pytest.mark.parametrize("name", ["torch-cuda", "cupy-cuda"])

@@ -33,14 +33,46 @@ def test_a_gradient_of_zeros_without_memory(leaf):
 def test_a_scan_is_captured_in_a_graph(leaf):
     if not leaf.is_cuda:
         pytest.skip("graphs are CUDA's")
-    values, stream, graph = leaf.detach(), torch.cuda.Stream(), torch.cuda.CUDAGraph()
-    with torch.cuda.stream(stream):
-        interlace.cumsum(values)
-    with torch.cuda.graph(graph, stream=stream):
+    values, graph = leaf.detach(), torch.cuda.CUDAGraph()
+    interlace.cumsum(values)
+    with torch.cuda.graph(graph):
         decayed = interlace.linear_recurrence(0.5, interlace.cumsum(values, 1), 1)
+        with pytest.raises(RuntimeError, match="cannot capture"):
+            interlace.select(values, values)
     values.fill_(2)
     graph.replay()
     assert decayed[0].tolist() == [2, 5, 8.5, 12.25]
+
+
+def test_graphs_run_side_by_side(leaf):
+    if not leaf.is_cuda:
+        pytest.skip("graphs are CUDA's")
+    ones = leaf.new_ones(2**24, dtype=torch.int64)
+    runs = [(torch.cuda.CUDAGraph(), torch.cuda.Stream(), interlace.cumsum(ones)) for _ in range(4)]
+    for graph, _, out in runs:
+        with torch.cuda.graph(graph):
+            interlace.cumsum(ones, out=out.zero_())
+    for graph, stream, _ in runs * 20:
+        with torch.cuda.stream(stream):
+            graph.replay()
+    torch.cuda.synchronize()
+    assert all(torch.equal(out, ones.cumsum(0)) for _, _, out in runs)
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_tracers_that_would_miss_the_call_are_refused():
+    from torch.fx.experimental.proxy_tensor import make_fx
+
+    def sums(x):
+        return interlace.cumsum(x * 2) + 1
+
+    ones = torch.ones(3)
+    with pytest.raises(TypeError, match="cannot run under"):
+        make_fx(sums)(ones)
+    if hasattr(torch.jit, "trace"):
+        with pytest.raises(TypeError, match="cannot run under"):
+            torch.jit.trace(sums, ones)
+    assert torch.compile(sums, backend="eager")(ones).tolist() == [3, 5, 7]
 
 
 def test_a_gradient_has_its_tensors_dtype(leaf):

@@ -7,10 +7,19 @@ from typing import Any
 import numpy as np
 
 from .._devices import CPU, name_of
-from .base import Array, Framework, Window
+from .base import Array, Framework, Window, type_name
 from .numpy_arrays import FRAMEWORK as NUMPY
 
-__all__ = ["NUMPY", "Array", "Framework", "Window", "choose", "companion", "framework_of"]
+__all__ = [
+    "NUMPY",
+    "Array",
+    "Framework",
+    "Window",
+    "choose",
+    "companion",
+    "framework_of",
+    "type_name",
+]
 
 _ARRAY_TYPES = {"cupy": "ndarray", "torch": "Tensor", "jax": "Array"}
 _by_type: dict[type, Framework] = {np.ndarray: NUMPY}

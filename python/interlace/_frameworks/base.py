@@ -15,6 +15,12 @@ from .._dtypes import TOTALS
 Array: TypeAlias = Any
 
 
+def type_name(value: object) -> str:
+    """With its package, since NumPy and CuPy both have an ndarray."""
+    package = type(value).__module__.partition(".")[0]
+    return f"{package}.{type(value).__name__}".removeprefix("builtins.")
+
+
 class Window:
     """Bytes of a pipeline's buffer. An array made of them keeps their owner alive."""
 
@@ -42,6 +48,7 @@ class Framework(ABC):
     # Without them, a call on the GPU is waited for.
     has_streams = True
     works_on_cpu = True
+    memory_error: type[Exception] = MemoryError
 
     @abstractmethod
     def place(self, array: Array) -> int: ...
@@ -130,7 +137,11 @@ class Framework(ABC):
         """A flat array of the window's memory."""
         return np.asarray(HostWindow(window)).view(dtype)
 
+    def release_cache(self, place: int) -> None:  # noqa: B027 (most have none)
+        """Gives back the memory that its pool holds unused."""
+
     def free_bytes(self, place: int) -> int:
+        """Its cache included."""
         lines = Path("/proc/meminfo").read_text().splitlines()
         return next(
             1024 * int(line.split()[1]) for line in lines if line.startswith("MemAvailable")

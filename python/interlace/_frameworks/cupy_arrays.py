@@ -52,6 +52,9 @@ class CuPy(Framework):
             return cupy.asarray(array)
 
     def export(self, array: Array) -> object:
+        # DLPack would round such strides.
+        if not array.flags.c_contiguous and any(step % array.itemsize for step in array.strides):
+            raise ValueError(f"the array's elements are misaligned, by strides {array.strides}")
         return array.__dlpack__(stream=_SAME_STREAM)
 
     def packed(self, array: Array) -> Array:
@@ -91,8 +94,13 @@ class CuPy(Framework):
     def wrap(self, window: Window, dtype: np.dtype[Any], place: int) -> Array:
         return cupy.asarray(GpuWindow(window)).view(dtype)
 
+    def release_cache(self, place: int) -> None:
+        with cupy.cuda.Device(place):
+            cupy.get_default_memory_pool().free_all_blocks()
+
     def free_bytes(self, place: int) -> int:
-        return int(cupy.cuda.Device(place).mem_info[0])
+        with cupy.cuda.Device(place) as gpu:
+            return int(gpu.mem_info[0] + cupy.get_default_memory_pool().free_bytes())
 
 
 FRAMEWORK = CuPy()

@@ -5,6 +5,7 @@ from typing import Any
 import jax
 from numpy.typing import NDArray
 
+from .. import _native
 from .._devices import CPU
 from .base import Array, Framework
 
@@ -46,7 +47,13 @@ class Jax(Framework):
         return array.block_until_ready().__dlpack__()
 
     def packed(self, array: Array) -> Array:
-        return array
+        """Its functions give C order, but an array may have been put in another."""
+        if array.ndim < 2 or _native.can_fill(True, self.export(array), None, None):
+            return array
+        return self.flat(array).reshape(array.shape)
+
+    def flat(self, array: Array) -> Array:
+        return array.reshape(-1)
 
     def parse_dtype(self, dtype: Any) -> str:
         """64 bits become 32, unless JAX has them enabled."""

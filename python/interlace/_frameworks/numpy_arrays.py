@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._devices import CPU
-from .base import Array, Framework
+from .base import Array, Framework, type_name
 
 
 def as_ndarray(given: Any) -> NDArray[Any]:
@@ -52,7 +52,7 @@ class NumPy(Framework):
 
     def begin_writing(self, out: Array) -> None:
         if not isinstance(out, np.ndarray):
-            raise TypeError(f"out must be an array, not {type(out).__name__}")
+            raise TypeError(f"out must be an array, not {type_name(out)}")
         if not as_ndarray(out).flags.writeable:
             raise ValueError("out is read-only")
 

@@ -26,6 +26,14 @@ _current_stream: Callable[[int], int] = getattr(
 )
 
 
+# Recent versions have no torch.jit.trace.
+_is_jit_tracing: Callable[[], bool] = getattr(torch._C, "_is_tracing", lambda: False)
+
+
+def _makes_fx_graph() -> bool:
+    return torch._C._get_dispatch_mode(torch._C._TorchDispatchModeKey.PROXY) is not None
+
+
 def _device(place: int) -> object:
     return "cpu" if place == CPU else torch.device("cuda", place)
 
@@ -41,8 +49,11 @@ def _dtype(name: str) -> Any:
 class Torch(Framework):
     name = "torch"
     module = torch
+    memory_error = torch.cuda.OutOfMemoryError
 
     def place(self, array: Array) -> int:
+        if _is_jit_tracing() or (torch._C._len_torch_dispatch_stack() and _makes_fx_graph()):
+            raise TypeError("Interlace cannot run under torch.jit.trace, make_fx or torch.export")
         if not (array.is_cuda or array.is_cpu):
             raise ValueError(f"the tensor is on {array.device}, and not on the CPU or a CUDA GPU")
         return int(array.get_device())
@@ -128,8 +139,14 @@ class Torch(Framework):
             raw = torch.as_tensor(GpuWindow(window), device=_device(place))
         return raw.view(_dtype(dtype.name))
 
+    def release_cache(self, place: int) -> None:
+        torch.cuda.empty_cache()
+
     def free_bytes(self, place: int) -> int:
-        return super().free_bytes(place) if place == CPU else int(torch.cuda.mem_get_info(place)[0])
+        if place == CPU:
+            return super().free_bytes(place)
+        cached = torch.cuda.memory_reserved(place) - torch.cuda.memory_allocated(place)
+        return int(torch.cuda.mem_get_info(place)[0] + cached)
 
 
 FRAMEWORK = Torch()

@@ -16,16 +16,25 @@ enum { EARLY_LAUNCH_DRIVER = 12030 };
 /* Older ones cannot record an event on all streams at once. Nor can older runtimes ask for that. */
 enum { CONTEXT_EVENTS_DRIVER = 12050 };
 
+static const char *likely_cause(cudaError_t error) {
+    if (error == cudaErrorInitializationError)
+        return "; CUDA does not work in a child that was forked after it had started";
+    if ((error == cudaErrorNoDevice || error == cudaErrorInvalidDevice) &&
+        getenv("CUDA_VISIBLE_DEVICES"))
+        return "; CUDA_VISIBLE_DEVICES is set";
+    const bool is_of_a_kernel = error >= cudaErrorIllegalAddress && error < cudaErrorNotPermitted;
+    return is_of_a_kernel && cudaStreamQuery(cudaStreamPerThread) == error
+               ? "; CUDA has lost its context, most likely to a fault in a kernel, which "
+                 "compute-sanitizer can find"
+               : "";
+}
+
 il_status il_gpu_failure(const il_device *device, const char *what, cudaError_t error) {
     /* Clears the error, unless it is one that the context does not survive. */
     cudaGetLastError();
-    const bool lost = cudaStreamQuery(cudaStreamPerThread) == error;
     return IL_FAIL(error == cudaErrorMemoryAllocation ? IL_ERR_MEMORY : IL_ERR_DEVICE,
                    "%s on %s: %s (%s)%s", what, device->info.name, cudaGetErrorString(error),
-                   cudaGetErrorName(error),
-                   lost ? "; CUDA has lost its context, most likely to a fault in a kernel, which "
-                          "compute-sanitizer can find"
-                        : "");
+                   cudaGetErrorName(error), likely_cause(error));
 }
 
 il_status il_gpu_count(int *count) {
@@ -45,7 +54,7 @@ il_status il_gpu_count(int *count) {
                        "update the driver, or build with an older nvcc",
                        driver / 1000, CUDART_VERSION / 1000);
     return IL_FAIL(IL_ERR_NO_DEVICE, "no GPU: %s%s", cudaGetErrorString(error),
-                   getenv("CUDA_VISIBLE_DEVICES") ? "; CUDA_VISIBLE_DEVICES is set" : "");
+                   likely_cause(error));
 }
 
 static int attribute(const il_device *device, enum cudaDeviceAttr name) {

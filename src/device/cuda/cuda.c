@@ -46,11 +46,19 @@ static il_status stream_follow(il_device *device, void *stream, void *event) {
     return il_gpu_check(device, "ordering streams", cudaStreamWaitEvent(stream, event, 0));
 }
 
-static il_status stream_is_captured(il_device *device, void *stream, bool *captured) {
-    enum cudaStreamCaptureStatus capture;
-    IL_TRY(il_gpu_check(device, "looking at the stream", cudaStreamIsCapturing(stream, &capture)));
-    *captured = capture != cudaStreamCaptureStatusNone;
-    return IL_OK;
+static il_status stream_identify(il_device *device, void *stream, il_stream_identity *identity) {
+    enum cudaStreamCaptureStatus capture = cudaStreamCaptureStatusNone;
+#if CUDART_VERSION >= 13000
+    cudaError_t error =
+        cudaStreamGetCaptureInfo(stream, &capture, &identity->id, NULL, NULL, NULL, NULL);
+#else
+    cudaError_t error = cudaStreamGetCaptureInfo(stream, &capture, &identity->id, NULL, NULL, NULL);
+#endif
+    identity->captured = capture != cudaStreamCaptureStatusNone;
+    /* Asking for a stream's id would spoil its capture. */
+    if (error == cudaSuccess && !identity->captured)
+        error = cudaStreamGetId(stream, &identity->id);
+    return il_gpu_check(device, "looking at the stream", error);
 }
 
 static il_status event_create(il_device *device, bool timed, void **event) {
@@ -174,7 +182,7 @@ const il_backend *il_cuda_backend(void) {
         .stream_destroy = stream_destroy,
         .stream_query = stream_query,
         .stream_follow = stream_follow,
-        .stream_is_captured = stream_is_captured,
+        .stream_identify = stream_identify,
         .event_create = event_create,
         .event_destroy = event_destroy,
         .event_record = event_record,

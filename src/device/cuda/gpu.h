@@ -30,6 +30,17 @@ static inline il_status il_gpu_check(const il_device *device, const char *what, 
     return error == cudaSuccess ? IL_OK : il_gpu_failure(device, what, error);
 }
 
+/* By default CUDA forbids allocating and waiting while any stream is being captured. */
+static inline enum cudaStreamCaptureMode il_gpu_relax_capture(void) {
+    enum cudaStreamCaptureMode mode = cudaStreamCaptureModeRelaxed;
+    cudaThreadExchangeStreamCaptureMode(&mode);
+    return mode;
+}
+
+static inline void il_gpu_restore_capture(enum cudaStreamCaptureMode mode) {
+    cudaThreadExchangeStreamCaptureMode(&mode);
+}
+
 /* `function` is the address of a function pointer. */
 il_status il_gpu_find_in_driver(const il_device *device, const char *name, unsigned version,
                                 void *function);

@@ -44,7 +44,7 @@ static il_status alloc_pinned(il_device *device, size_t bytes, void **memory) {
     return status;
 }
 
-il_status il_gpu_alloc(il_device *device, il_memory kind, size_t bytes, void **memory) {
+static il_status alloc(il_device *device, il_memory kind, size_t bytes, void **memory) {
     switch (kind) {
     case IL_MEMORY_PAGEABLE:
         return il_pages_alloc(bytes, memory);
@@ -56,6 +56,13 @@ il_status il_gpu_alloc(il_device *device, il_memory kind, size_t bytes, void **m
     default:
         return check_sized(device, "allocating", bytes, cudaMalloc(memory, bytes));
     }
+}
+
+il_status il_gpu_alloc(il_device *device, il_memory kind, size_t bytes, void **memory) {
+    const enum cudaStreamCaptureMode mode = il_gpu_relax_capture();
+    const il_status status = alloc(device, kind, bytes, memory);
+    il_gpu_restore_capture(mode);
+    return status;
 }
 
 void il_gpu_free(il_device *device, il_memory kind, size_t bytes, void *memory) {

@@ -53,13 +53,11 @@ il_status il_launcher_reserve(il_launcher *launcher, const il_request *request, 
                        request->count);
     if (words <= launcher->words && !launcher->needs_clearing)
         return IL_OK;
-    /* By default CUDA forbids allocating and waiting while any stream is being captured. */
-    enum cudaStreamCaptureMode mode = cudaStreamCaptureModeRelaxed;
-    cudaThreadExchangeStreamCaptureMode(&mode);
+    const enum cudaStreamCaptureMode mode = il_gpu_relax_capture();
     il_status status = words > launcher->words ? grow_scratch(launcher, words) : IL_OK;
     if (status == IL_OK)
         status = clear_scratch(launcher);
-    cudaThreadExchangeStreamCaptureMode(&mode);
+    il_gpu_restore_capture(mode);
     return status;
 }
 
@@ -134,9 +132,9 @@ il_status il_launcher_check(il_launcher *launcher) {
 }
 
 il_status il_launcher_refuse_capture(const il_launcher *launcher, void *stream) {
-    bool captured;
-    IL_TRY(launcher->device->backend->stream_is_captured(launcher->device, stream, &captured));
-    if (!captured)
+    il_stream_identity identity;
+    IL_TRY(il_stream_identify(launcher->device, stream, &identity));
+    if (!identity.captured)
         return IL_OK;
     return IL_FAIL(IL_ERR_ARGUMENT,
                    "a graph can capture a scan only if all that it reads and writes is device or "

@@ -176,7 +176,8 @@ il_status il_host_scan(il_device *device, const il_request *request) {
     const il_float_mode mode = il_float_mode_enter();
     const size_t threads = il_host_scan_threads(device, request);
     if (request->out)
-        il_pages_populate(device->pool, threads, request->out, request->count * request->out_bytes);
+        il_populate_if_new(device->pool, threads, request->out,
+                           request->count * request->out_bytes);
     if (threads > 1)
         run_together(&job, &past, device->pool, threads);
     else

@@ -62,7 +62,7 @@ static void populate_output(const il_crew *crew) {
     const il_region out =
         il_strided_region("out", r->out, &crew->form->axes, IL_OUTPUT, r->out_bytes);
     if (r->out && out.bytes == r->count * r->out_bytes)
-        il_pages_populate(crew->pool, crew->threads, (void *)out.start, out.bytes);
+        il_populate_if_new(crew->pool, crew->threads, (void *)out.start, out.bytes);
 }
 
 il_status il_host_form(il_device *device, il_desks *desks, const il_form *form) {

@@ -1,0 +1,62 @@
+"""A scanner serves one thread at a time, and stays with one stream, which orders its scans.
+
+Streams are told apart by CUDA's ids, since a new one may get the handle of one that was destroyed
+with work still queued. Each capture counts as a stream, so that graphs may run side by side.
+"""
+
+import os
+from collections import defaultdict
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any, TypeVar
+
+from . import _native
+from ._devices import CPU, name_of, open_device
+
+Result = TypeVar("Result")
+
+# Nothing says when a stream has gone, so beyond this many all start anew.
+_MOST_STREAMS = 256
+
+# The place, the stream's handle, whether it is being captured, and its id or the capture's.
+_idle: defaultdict[tuple[int, int, bool, int], list["_native.Scanner"]] = defaultdict(list)
+
+os.register_at_fork(after_in_child=_idle.clear)
+
+
+def _drop_idle() -> None:
+    for key in list(_idle):
+        _, _, is_captured, _ = key
+        scanners = _idle.pop(key, [])
+        with suppress(IndexError):  # other threads may take some
+            while not is_captured:  # a graph may still need it
+                _native.destroy_scanner(scanners.pop())
+
+
+def with_scanner(
+    call: Callable[..., Result], place: int, stream: int, waits: bool, *arguments: Any
+) -> Result:
+    is_captured, number = False, 0
+    if stream:
+        is_captured, number = _native.identify_stream(open_device(name_of(place)).handle, stream)
+        if is_captured and waits:
+            raise RuntimeError("a graph cannot capture this call, since it waits for the GPU")
+        if len(_idle) > _MOST_STREAMS and not is_captured:
+            _drop_idle()
+    idle = _idle[place, stream, is_captured, number]
+    try:
+        scanner = idle.pop()
+    except IndexError:
+        scanner = _native.create_scanner(open_device(name_of(place)).handle)
+    is_sound = True
+    try:
+        result = call(scanner, stream, *arguments)
+        if waits and place != CPU:
+            _native.wait(scanner, stream)
+        return result
+    except RuntimeError:
+        is_sound = False  # one whose scans have collided refuses all others
+        raise
+    finally:
+        if is_sound:
+            idle.append(scanner)
