@@ -44,8 +44,9 @@ IL_DEVICE_INLINE uint64_t nanoseconds_now() {
  * address cross the bus one at a time, so it would hold up the next poll by a whole crossing. See
  * channel/round_trip in interlace-bench. */
 IL_DEVICE_INLINE void let_cpu_answer() {
-    constexpr long long answer_cycles = 1100;
-    for (const long long start = clock64(); clock64() - start < answer_cycles;) {
+    constexpr uint64_t answer_cycles = 1100;
+    /* Unsigned, so that it ends too if the thread resumes on a processor whose clock is behind. */
+    for (const long long start = clock64(); (uint64_t)(clock64() - start) < answer_cycles;) {
     }
 }
 

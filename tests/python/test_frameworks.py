@@ -158,23 +158,32 @@ def test_cupy_with_strides_of_no_whole_element():
         interlace.cumsum(type(memory)((8,), "i4", memory.data, (6,)))
 
 
+# By the global timer, since clock64 is a multiprocessor's own, and a preempted thread may move.
+PAUSE = """
+__device__ long long now() {
+    long long nanoseconds;
+    asm volatile("mov.u64 %0, %%globaltimer;" : "=l"(nanoseconds));
+    return nanoseconds;
+}
+extern "C" __global__ void pause_for(long long nanoseconds) {
+    for (const long long end = now() + nanoseconds; now() < end;) {}
+}
+"""
+
+
 def test_streams_that_are_destroyed_while_busy_share_no_scanner():
-    ones = kind_named("cupy-cuda").make(np.ones(2**22, "i4"))
+    kind = kind_named("cupy-cuda")
     cupy = pytest.importorskip("cupy")
-    pause = cupy.RawKernel(
-        """extern "C" __global__ void pause_for(long long clocks) {
-            for (long long start = clock64(); clock64() - start < clocks;) {}
-        }""",
-        "pause_for",
-    )
-    outs = cupy.zeros((600, len(ones)), "i4")
+    count = 2**19
+    ones, outs = kind.make(np.ones(count, "i4")), cupy.zeros((600, count), "i4")
+    pause = cupy.RawKernel(PAUSE, "pause_for")
     cupy.cuda.Device().synchronize()
     for i, out in enumerate(outs):
         with cupy.cuda.Stream(non_blocking=True):
-            pause((1,), (1,), (np.int64(10**5 * (40 - i % 40)),))
+            pause((1,), (1,), (np.int64(500_000 * (40 - i % 40)),))
             interlace.cumsum(ones, out=out)
     cupy.cuda.Device().synchronize()
-    assert (outs == ones.cumsum(dtype="i4")).all()
+    assert (interlace.to_host(outs) == np.arange(1, count + 1)).all()
     assert len(interlace._scanners._idle) < 300
 
 
