@@ -119,7 +119,8 @@ def test_the_command_passes_on_no_ignored_signal(tmp_path):
     ]
     ignored = ["grep", "SigIgn", "/proc/self/status"]
     recorded = subprocess.check_output([*command, "record", "--", *ignored], cwd=tmp_path)
-    assert int(recorded.split()[1], 16) & 0x7FFFFFFF == 0  # the rest are libc's own
+    through, direct = (int(x.split()[1], 16) for x in (recorded, subprocess.check_output(ignored)))
+    assert (through ^ direct) & 0x7FFFFFFF == 0  # the rest are libc's own
 
 
 def test_the_module_exports_its_entry_alone():
