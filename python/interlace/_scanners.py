@@ -28,8 +28,10 @@ def _drop_idle() -> None:
     for key in list(_idle):
         _, _, is_captured, _ = key
         scanners = _idle.pop(key, [])
-        with suppress(IndexError):  # other threads may take some
-            while not is_captured:  # a graph may still need it
+        if is_captured:  # a graph may still need them
+            continue
+        with suppress(IndexError):  # other threads may take some meanwhile
+            while scanners:
                 _native.destroy_scanner(scanners.pop())
 
 

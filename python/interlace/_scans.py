@@ -149,7 +149,7 @@ def scan(
         other, how = None, (axis, None)
 
     source = framework.export(values)
-    is_direct = out is not None and can_fill(
+    is_direct = can_fill(
         out, wanted, framework, may_be=source, apart_from=other, packed=has_segments
     )
     result = out if is_direct else framework.empty_like(values, wanted, place)
@@ -191,11 +191,8 @@ def _accumulate(array: Any, op: Op, axis: int | None, dtype: Any, out: Array) ->
     values, axis = _lines(framework.adopt(array), axis, framework)
     wanted, code, options = _usual_types(framework, values.dtype, op)
     result = framework.empty_like(values, wanted, place)
-    target, source, stream = (
-        framework.export(result),
-        framework.export(values),
-        framework.stream(place),
-    )
+    target, source = framework.export(result), framework.export(values)
+    stream = framework.stream(place)
     with_scanner(_native.scan, place, stream, False, target, source, code, options, axis, None)
     return result
 

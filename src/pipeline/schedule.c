@@ -77,17 +77,12 @@ void il_schedule_prepare(il_schedule *schedule, const il_workload *workload, dou
     }
 }
 
-/* It keeps to small chunks until one has been timed, and then heeds each of the first. */
-static bool starts_warily(const il_schedule *schedule) {
-    return schedule->known.shows_progress && !schedule->known.on_threads;
-}
-
 void il_schedule_note_chunk(il_schedule *schedule, double weight, double seconds, bool cold) {
     il_estimate_add(&schedule->known.estimate, weight, seconds,
                     schedule->known.rates.launch_seconds, cold);
     const size_t seen = schedule->known.estimate.warm.chunks;
     const bool doubled = seen >= CHUNKS_BEFORE_REPLANNING && (seen & (seen - 1)) == 0;
-    const bool is_early = starts_warily(schedule) && seen < CHUNKS_BEFORE_REPLANNING;
+    const bool is_early = il_is_watched_on_gpu(&schedule->known) && seen < CHUNKS_BEFORE_REPLANNING;
     if ((is_early || (!cold && doubled)) && !schedule->shape.serial && schedule->timed_runs == 0) {
         /* Chunks are in flight on the copy streams, so the run cannot turn serial. */
         const il_model model = current_model(schedule);
@@ -187,8 +182,8 @@ size_t il_schedule_next(const il_schedule *schedule, const il_layout *layout, si
     size_t count = left;
     if (!schedule->shape.serial) {
         const double done = il_layout_weight(layout, first) / schedule->weight;
-        const bool waits_for_times =
-            starts_warily(schedule) && schedule->known.estimate.seconds_per_weight == 0;
+        const bool waits_for_times = il_is_watched_on_gpu(&schedule->known) &&
+                                     schedule->known.estimate.seconds_per_weight == 0;
         const double share = il_chunking_next(&schedule->shape, waits_for_times ? 0 : done);
         if (done + share < IL_ALL_SHARES) {
             const size_t items = il_layout_items_weighing(layout, first, share * schedule->weight);

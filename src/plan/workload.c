@@ -44,7 +44,7 @@ static double responsive_share(const il_knowledge *known, double compute_seconds
     if (known->estimate.seconds_per_weight == 0)
         return 1;
     double share = known->on_threads ? THREAD_CHUNK_SECONDS / compute_seconds : 1;
-    if (known->shows_progress && !known->on_threads)
+    if (il_is_watched_on_gpu(known))
         share = WATCHED_GPU_CHUNK_SECONDS / compute_seconds;
     if (known->shows_progress && compute_seconds > PROGRESS_FROM_SECONDS)
         share = il_fmin(share, PROGRESS_SHARE);

@@ -30,6 +30,11 @@ typedef struct il_knowledge {
     bool shows_progress; /* so a long run should have many chunks */
 } il_knowledge;
 
+/* Such a run keeps to small chunks until one has been timed, and to short ones after. */
+static inline bool il_is_watched_on_gpu(const il_knowledge *known) {
+    return known->shows_progress && !known->on_threads;
+}
+
 /* Until a compute rate is known, compute is taken to last this many times the longer copy. That
  * makes the first chunks small and growing, so that little is committed too early. */
 #define IL_GUESSED_COMPUTE_RATIO 2

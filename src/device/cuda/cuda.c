@@ -9,9 +9,8 @@
 static const size_t KERNEL_COPY_BYTES = 512 * IL_KIB;
 
 static void adopt_thread(il_device *device) {
-    enum cudaStreamCaptureMode mode = cudaStreamCaptureModeRelaxed;
     il_gpu_enter(device);
-    cudaThreadExchangeStreamCaptureMode(&mode);
+    il_gpu_relax_capture();
 }
 
 static il_status check_code(il_device *device, const char *what, int code) {
