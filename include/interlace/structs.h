@@ -21,6 +21,11 @@ template <class Struct> inline const Struct *il_address_of(const Struct &value) 
     return &value;
 }
 
+template <class Before, class Struct, class After>
+inline const Struct *il_between(Before, const Struct *value, After) {
+    return value;
+}
+
 #define IL_EMPTY(type) il_empty<type>()
 
 #ifdef __NVCC__
@@ -30,19 +35,20 @@ template <class Struct> inline const Struct *il_address_of(const Struct &value) 
 #endif
 
 /* C++17 has designated initialisers only as an extension, refuses an int for a size_t in them, and
- * warns of omitted fields. The lambda gives the pragmas a place to stand. */
+ * warns of omitted fields. The lambdas give the pragmas a place to stand. The fields stay outside
+ * them, so that their temporaries last as long as the struct. */
 /* clang-format off */
 #define IL_OPTIONS(type, ...)                                                                      \
-    il_address_of([&] {                                                                            \
+    il_between([] {                                                                                \
         _Pragma("GCC diagnostic push")                                                             \
         _Pragma("GCC diagnostic ignored \"-Wmissing-field-initializers\"")                         \
         _Pragma("GCC diagnostic ignored \"-Wnarrowing\"")                                          \
         IL_NVCC_PRAGMA("nv_diagnostic push")                                                       \
         IL_NVCC_PRAGMA("nv_diag_suppress 2361")                                                    \
-        return __extension__ type{.size = sizeof(type), __VA_ARGS__};                              \
+    }, il_address_of(__extension__ type{.size = sizeof(type), __VA_ARGS__}), [] {                  \
         IL_NVCC_PRAGMA("nv_diagnostic pop")                                                        \
         _Pragma("GCC diagnostic pop")                                                              \
-    }())
+    })
 /* clang-format on */
 
 #else
