@@ -24,7 +24,9 @@ _interlace() {
     for ((i = 2; i < COMP_CWORD; i++)); do
         if [[ ${COMP_WORDS[i]} == -- ]]; then
             COMPREPLY=()
-            ((i + 1 == COMP_CWORD)) && mapfile -t COMPREPLY < <(compgen -c -- "$word")
+            # A path is left to bash itself, which goes on into directories.
+            ((i + 1 == COMP_CWORD)) && [[ $word != */* ]] &&
+                mapfile -t COMPREPLY < <(compgen -c -- "$word")
             return 0
         fi
     done

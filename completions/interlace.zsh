@@ -10,7 +10,9 @@ if ((dashes < CURRENT)); then
 elif ((CURRENT == 2)); then
     compadd -- $($program --help | sed -n 's/^usage: interlace \([a-z]*\).*/\1/p') --help --version
 else
-    case $words[CURRENT-1]/$PREFIX in
+    local flag=$words[CURRENT-1]
+    compset -P 1 '--*=' && flag=${IPREFIX%=}
+    case $flag/$PREFIX in
     --op/*) compadd sum prod min max and or xor ;;
     --device/*) compadd auto cuda host sim ;;
     --dtype/*) compadd bool {,u}int{8,16,32,64} float{16,32,64} ;;

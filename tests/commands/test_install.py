@@ -106,6 +106,7 @@ def test_the_command_finds_its_recorder_through_a_link(prefix, tmp_path):
 
 
 def complete_in_bash(prefix, words):
+    words = [part for word in words for part in re.split("(=)", str(word))]
     script = """source "$0"; COMP_WORDS=("$@"); COMP_CWORD=$(($# - 1))
                 _interlace; echo "${COMPREPLY[@]}" """
     return output_of(
@@ -116,9 +117,10 @@ def complete_in_bash(prefix, words):
 def complete_in_zsh(prefix, words):
     if not shutil.which("zsh"):
         pytest.skip("needs zsh")
-    # compadd works only inside the line editor, so a function does its matching.
+    # compadd and compset work only inside the line editor, so functions do their matching.
     script = """fpath=($0); autoload _interlace; words=("$@"); CURRENT=$#; PREFIX=$words[-1]
                 compadd() { [[ $1 == -- ]] && shift; print -- ${(M)@:#$PREFIX*} }
+                compset() { [[ $PREFIX == --*=* ]] && IPREFIX=${PREFIX%=*}= PREFIX=${PREFIX#*=} }
                 _files() {}; _interlace"""
     return output_of("zsh", "-fc", script, prefix / "share/zsh/site-functions", *words)
 
@@ -131,6 +133,7 @@ def complete_in_zsh(prefix, words):
         ("re", "record"),
         ("scan --o", "--op --offsets"),
         ("scan a.npy --op m", "min max"),
+        ("scan --op=x", "xor"),
         ("scan --dtype f", "float16 float32 float64"),
         ("record -", "-o --counters --help"),
         ("advise --w", "--window"),
@@ -140,3 +143,9 @@ def complete_in_zsh(prefix, words):
 def test_completion(prefix, complete, line, expected):
     words = [prefix / "bin" / "interlace", *line.split(" ")]
     assert complete(prefix, words).split() == expected.split()
+
+
+def test_bash_completes_a_commands_path_itself(prefix):
+    words = [prefix / "bin" / "interlace", "advise", "--"]
+    assert "echo" in complete_in_bash(prefix, [*words, "ech"]).split()
+    assert not complete_in_bash(prefix, [*words, prefix / "b"]).split()
