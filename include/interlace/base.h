@@ -15,11 +15,13 @@
 
 #ifdef __cplusplus
 #define IL_API extern "C" __attribute__((visibility("default")))
+#define IL_GROWS : int /* lets an enum hold the values that later versions add */
 #else
 #define IL_API __attribute__((visibility("default")))
+#define IL_GROWS
 #endif
 
-typedef enum il_status {
+typedef enum il_status IL_GROWS {
     IL_OK = 0,
     IL_ERR_ARGUMENT = 1,  /* refused before any work; the caller's data is untouched */
     IL_ERR_NO_DEVICE = 2, /* the device asked for is not there */

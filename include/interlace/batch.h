@@ -24,7 +24,7 @@ typedef struct il_batch il_batch;
 typedef struct il_job il_job;
 
 /* How two kernels run together. The lead is the one that is nearer to being compute-bound. */
-typedef enum il_policy {
+typedef enum il_policy IL_GROWS {
     IL_POLICY_AUTO = 0,      /* the fastest of the others, learned for each pair */
     IL_POLICY_SERIAL = 1,    /* in turn; if forced, whole jobs run in turn, copies and all */
     IL_POLICY_STREAMS = 2,   /* launched whole, on streams of their own */
@@ -34,7 +34,7 @@ typedef enum il_policy {
 } il_policy;
 
 /* What limits a kernel. */
-typedef enum il_bound {
+typedef enum il_bound IL_GROWS {
     IL_BOUND_UNKNOWN = 0,
     IL_BOUND_COMPUTE = 1,
     IL_BOUND_LATENCY = 2, /* too few threads to fill the chip, or threads that mostly wait */

@@ -131,7 +131,7 @@ IL_DEVICE_INLINE run claim(const il_port &port, uint64_t lead, unsigned wanted) 
  * the bus together, behind one fence. Returns whether this lane got a slot. */
 template <class Use> IL_DEVICE_INLINE bool use_slot(const il_queue &queue, uint64_t lead, Use use) {
     const unsigned lanes =
-        __match_any_sync(__activemask(), reinterpret_cast<unsigned long long>(queue.slots));
+        __match_any_sync(__activemask(), reinterpret_cast<unsigned long long>(queue.ring));
     const unsigned lanes_below = (1U << thread_in_block() % 32) - 1;
     const unsigned rank = __popc(lanes & lanes_below);
     const int leader = __ffs(static_cast<int>(lanes)) - 1;
@@ -141,7 +141,7 @@ template <class Use> IL_DEVICE_INLINE bool use_slot(const il_queue &queue, uint6
     __syncwarp(lanes);
     const uint64_t mask = queue.capacity - 1;
     if (rank < taken.count)
-        use(queue.slots + ((taken.first + rank) & mask) * queue.port.message_bytes);
+        use(queue.ring + ((taken.first + rank) & mask) * queue.port.message_bytes);
     __syncwarp(lanes);
     if (rank == 0 && taken.count > 0)
         publish(&queue.run_ends[taken.first & mask], taken.first + taken.count);

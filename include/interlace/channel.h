@@ -20,7 +20,7 @@
 
 typedef struct il_channel il_channel;
 
-typedef enum il_toward { IL_TO_HOST = 1, IL_TO_DEVICE = 2 } il_toward;
+typedef enum il_toward IL_GROWS { IL_TO_HOST = 1, IL_TO_DEVICE = 2 } il_toward;
 
 /* ---- What kernels are given. Pass these by value; their fields are not for programs. ---- */
 
@@ -55,7 +55,7 @@ typedef struct il_signal {
  * thread at a time the other. Each thread's messages stay in order. */
 typedef struct il_queue {
     il_port port;
-    unsigned char *slots;
+    unsigned char *ring;
     uint64_t *run_ends; /* at the slot where a kernel began a run of messages, the count after it */
     uint64_t capacity;
 } il_queue;

@@ -24,16 +24,17 @@ IL_API il_status il_gpu_count(int *count);
 IL_API il_status il_device_open(const char *name, const il_device_options *options,
                                 il_device **device);
 
-/* Gives up the handle; NULL is ignored. Destroy its streams first. The device lasts until its last
- * pipeline is destroyed too, and then frees what il_alloc and il_pin still hold. It first waits for
- * any il_copy that timed out; if that fails with IL_ERR_TIMEOUT, the memory is never freed. */
+/* Gives up the handle; NULL is ignored. Destroy its streams first. The device lasts until all else
+ * that was created on it is destroyed too, and then frees what il_alloc and il_pin still hold. It
+ * first waits for any il_copy that timed out. If that wait times out too, the memory is never
+ * freed, and the handle is still given up. */
 IL_API il_status il_device_close(il_device *device);
 
 /* Makes every wait now in progress on the device give up, as if its deadline had passed.
  * Safe in a signal handler. */
 IL_API void il_device_interrupt(il_device *device);
 
-typedef enum il_device_kind {
+typedef enum il_device_kind IL_GROWS {
     IL_DEVICE_HOST = 0,
     IL_DEVICE_CUDA = 1,
     IL_DEVICE_SIM = 2
@@ -90,7 +91,7 @@ IL_API il_status il_device_calibrate(il_device *device);
 
 /* ---- Memory ---- */
 
-typedef enum il_memory {
+typedef enum il_memory IL_GROWS {
     IL_MEMORY_PAGEABLE = 0, /* malloc, the stack, a mapped file */
     IL_MEMORY_PINNED = 1,   /* page-locked, and mapped so that kernels can address it */
     IL_MEMORY_MANAGED = 2,

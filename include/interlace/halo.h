@@ -20,7 +20,7 @@ typedef struct il_halo il_halo;
 
 #define IL_HALO_MAX_FIELDS 64
 
-typedef enum il_halo_strategy {
+typedef enum il_halo_strategy IL_GROWS {
     IL_HALO_AUTO = 0,        /* il_halo_commit times the others, and all ranks take the fastest */
     IL_HALO_PER_MESSAGE = 1, /* a launch to pack each message, and one to unpack it */
     IL_HALO_FUSED = 2,       /* one launch to pack all, and one to unpack all */

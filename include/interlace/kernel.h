@@ -9,7 +9,7 @@
 /* The version of these structs and of the entries' protocol. */
 #define IL_KERNEL_LAYOUT 1
 
-typedef enum il_entry {
+typedef enum il_entry IL_GROWS {
     IL_ENTRY_PLAIN = 0,  /* the whole grid */
     IL_ENTRY_SLICED = 1, /* a block for each of a range */
     IL_ENTRY_LOOPED = 2  /* blocks that draw runs of a range until it is used up */

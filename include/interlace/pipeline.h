@@ -79,7 +79,7 @@ typedef int (*il_chunk_function)(const il_chunk *chunk, void *user);
 /* Called on the thread that runs the pipeline as items complete. Nonzero cancels the run. */
 typedef int (*il_progress_function)(size_t completed_items, size_t items, void *user);
 
-typedef enum il_split {
+typedef enum il_split IL_GROWS {
     IL_SPLIT_AUTO = 0,        /* follow the model, then keep what repeated runs show is fastest */
     IL_SPLIT_SERIAL = 1,      /* no overlap, and as few chunks as the budget allows */
     IL_SPLIT_EQUAL = 2,       /* one size, chosen before the run; it acts as chunk_items does */
@@ -121,7 +121,7 @@ IL_API il_status il_pipeline_add(il_pipeline *pipeline, const il_array *array);
 
 /* Points an array at other memory, keeping the plan. It must keep having or lacking each of `in`
  * and `out`. */
-IL_API il_status il_pipeline_bind(il_pipeline *pipeline, size_t index, const void *in, void *out);
+IL_API il_status il_pipeline_bind(il_pipeline *pipeline, size_t index, void *out, const void *in);
 
 /* Describes an array anew, as for other offsets or another size. */
 IL_API il_status il_pipeline_replace(il_pipeline *pipeline, size_t index, const il_array *array);

@@ -16,7 +16,7 @@
 
 typedef struct il_scanner il_scanner;
 
-typedef enum il_type {
+typedef enum il_type IL_GROWS {
     IL_DEFAULT_TYPE = 0,
     IL_BOOL = 1, /* a byte; anything but 0 counts as 1 */
     IL_I8 = 2,
@@ -37,7 +37,7 @@ typedef enum il_type {
 IL_API size_t il_type_bytes(il_type type);
 
 /* Integers wrap. For floats, NaN spreads, and -0 is less than +0. */
-typedef enum il_op {
+typedef enum il_op IL_GROWS {
     IL_SUM = 0,
     IL_PROD = 1,
     IL_MIN = 2,
@@ -123,7 +123,7 @@ IL_API il_status il_scan_prepare(il_scanner *scanner, size_t count, il_type type
  * another way gets such an error from the scanner's next scan that has work to do. */
 IL_API il_status il_scan_wait(il_scanner *scanner, void *stream);
 
-typedef enum il_scan_route {
+typedef enum il_scan_route IL_GROWS {
     IL_SCAN_ON_CPU = 0,
     IL_SCAN_ON_DEVICE = 1,
     IL_SCAN_THROUGH_PIPELINE = 2

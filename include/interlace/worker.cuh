@@ -36,7 +36,7 @@ class attendant {
         if (__any_sync(all_lanes, retiring))
             return false;
         uint64_t *slot =
-            mailbox + IL_MAILBOX_TASKS + (finished & (shift.slots - 1)) * shift.slot_words;
+            mailbox + IL_MAILBOX_TASKS + (finished & (shift.slot_count - 1)) * shift.slot_words;
         for (unsigned polls = 1; !__all_sync(all_lanes, read<Words>(slot, task)); polls++) {
             if (__any_sync(all_lanes, threadIdx.x == 0 && should_retire(polls)))
                 return false;

@@ -46,7 +46,7 @@ typedef struct il_worker_shift {
     uint32_t blocks;
     uint32_t mailbox_words;
     uint32_t slot_words;
-    uint32_t slots; /* a power of two */
+    uint32_t slot_count; /* a power of two */
 } il_worker_shift;
 
 /* ---- Workers ---- */

@@ -67,7 +67,8 @@ static il_status dismantle(il_batch *batch) {
     pthread_mutex_destroy(&batch->lock);
     pthread_mutex_destroy(&batch->turnstile);
     free(batch);
-    return il_device_close(device);
+    il_device_release(device);
+    return IL_OK;
 }
 
 il_status il_batch_create(il_device *device, const il_batch_options *options, il_batch **batch) {

@@ -96,13 +96,14 @@ il_status il_channel_destroy(il_channel *channel) {
     void *previous = il_device_enter(device);
     dismantle(channel);
     il_device_leave(device, previous);
-    return il_device_close(device);
+    il_device_release(device);
+    return IL_OK;
 }
 
 static il_status take_ring(il_channel *channel, il_queue *queue) {
     const size_t marker_bytes = queue->capacity * sizeof *queue->run_ends;
     IL_TRY(il_arena_take(&channel->pinned, queue->capacity * queue->port.message_bytes,
-                         (void **)&queue->slots));
+                         (void **)&queue->ring));
     IL_TRY(il_arena_take(&channel->pinned, marker_bytes, (void **)&queue->run_ends));
     memset(queue->run_ends, 0, marker_bytes);
     return IL_OK;

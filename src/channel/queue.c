@@ -20,7 +20,7 @@ static uint64_t *mark_at(const il_queue *queue, uint64_t position) {
 }
 
 static unsigned char *slot_at(const il_queue *queue, uint64_t position) {
-    return queue->slots + (position & (queue->capacity - 1)) * queue->port.message_bytes;
+    return queue->ring + (position & (queue->capacity - 1)) * queue->port.message_bytes;
 }
 
 static size_t slots_before_wrap(const il_queue *queue, uint64_t position) {

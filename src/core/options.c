@@ -8,36 +8,38 @@
 /* No struct will grow this large, so such a size was never set. */
 enum { LARGEST_STRUCT_BYTES = 4096 };
 
-static il_status read_size(const void *theirs, const char *type, size_t *bytes) {
+static il_status read_size(const void *theirs, const il_sized_type *type, size_t *bytes) {
     memcpy(bytes, theirs, sizeof *bytes);
-    if (*bytes < sizeof *bytes || *bytes > LARGEST_STRUCT_BYTES)
-        return IL_FAIL(IL_ERR_ARGUMENT, "%s has size %zu; start it from IL_EMPTY(%s)", type, *bytes,
-                       type);
+    if (*bytes < type->first_bytes || *bytes > LARGEST_STRUCT_BYTES || *bytes % sizeof *bytes != 0)
+        return IL_FAIL(IL_ERR_ARGUMENT,
+                       "%s has size %zu, but that field is for the struct's own size; start it "
+                       "from IL_EMPTY(%s)",
+                       type->name, *bytes, type->name);
     return IL_OK;
 }
 
-il_status il_read_sized(void *ours, size_t our_bytes, const void *theirs, const char *type) {
-    memset(ours, 0, our_bytes);
+il_status il_read_sized(void *ours, const void *theirs, const il_sized_type *type) {
+    memset(ours, 0, type->bytes);
     if (!theirs)
         return IL_OK;
     size_t their_bytes;
     IL_TRY(read_size(theirs, type, &their_bytes));
-    for (size_t at = our_bytes; at < their_bytes; at++) {
+    for (size_t at = type->bytes; at < their_bytes; at++) {
         if (((const unsigned char *)theirs)[at] != 0)
             return IL_FAIL(IL_ERR_ARGUMENT,
-                           "%s sets a field that Interlace %s lacks (at byte %zu); use a newer "
-                           "library",
-                           type, il_version(), at);
+                           "%s has size %zu, and sets a field that Interlace %s lacks (at byte "
+                           "%zu); use a newer library, or leave `size` to IL_EMPTY",
+                           type->name, their_bytes, il_version(), at);
     }
-    memcpy(ours, theirs, il_min(our_bytes, their_bytes));
+    memcpy(ours, theirs, il_min(type->bytes, their_bytes));
     return IL_OK;
 }
 
-il_status il_write_sized(void *theirs, const void *ours, size_t our_bytes, const char *type) {
+il_status il_write_sized(void *theirs, const void *ours, const il_sized_type *type) {
     size_t their_bytes;
     IL_TRY(read_size(theirs, type, &their_bytes));
     memset(theirs, 0, their_bytes);
-    memcpy(theirs, ours, il_min(our_bytes, their_bytes));
+    memcpy(theirs, ours, il_min(type->bytes, their_bytes));
     memcpy(theirs, &their_bytes, sizeof their_bytes);
     return IL_OK;
 }

@@ -4,14 +4,23 @@
 
 #include <interlace/base.h>
 
+#include "core/first_sizes.h"
+
+typedef struct il_sized_type {
+    const char *name;
+    size_t first_bytes;
+    size_t bytes;
+} il_sized_type;
+
 /* Fields that the caller lacks become zero. Fields that we lack must be zero. NULL gives zeros. */
-il_status il_read_sized(void *ours, size_t our_bytes, const void *theirs, const char *type);
+il_status il_read_sized(void *ours, const void *theirs, const il_sized_type *type);
 
 /* Fills as much as the caller has, with zeros for fields that we lack. */
-il_status il_write_sized(void *theirs, const void *ours, size_t our_bytes, const char *type);
+il_status il_write_sized(void *theirs, const void *ours, const il_sized_type *type);
 
-#define IL_READ_OPTIONS(type, ours, theirs) il_read_sized(ours, sizeof(type), theirs, #type)
-#define IL_WRITE_RESULT(type, theirs, ours) il_write_sized(theirs, ours, sizeof(type), #type)
+#define IL_SIZED(type) (&(const il_sized_type){#type, IL_FIRST_SIZE(type), sizeof(type)})
+#define IL_READ_OPTIONS(type, ours, theirs) il_read_sized(ours, theirs, IL_SIZED(type))
+#define IL_WRITE_RESULT(type, theirs, ours) il_write_sized(theirs, ours, IL_SIZED(type))
 
 /* Later versions may give such a field a meaning. */
 il_status il_check_reserved(int reserved);

@@ -152,6 +152,10 @@ il_status il_device_close(il_device *device) {
     return IL_OK;
 }
 
+void il_device_release(il_device *device) {
+    il_device_close(device);
+}
+
 void il_device_interrupt(il_device *device) {
     if (device)
         atomic_fetch_add(&device->bell.interrupts, 1);

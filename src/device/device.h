@@ -47,8 +47,10 @@ il_status il_device_create(const il_backend *backend, int ordinal, size_t thread
 /* Whether il_device_open knows the name, even if this machine lacks the device. */
 bool il_is_device_name(const char *name);
 
-/* il_device_close undoes it. */
+/* For a handle that keeps its device alive. Releasing reports no timeout of the device's own, since
+ * the caller would take it to mean that the handle still exists. */
 void il_device_retain(il_device *device);
+void il_device_release(il_device *device);
 
 static inline void *il_device_enter(il_device *device) {
     return device->backend->enter ? device->backend->enter(device) : NULL;

@@ -182,7 +182,7 @@ il_status il_alloc(il_device *device, il_memory kind, size_t bytes, void **memor
 
 static il_status release_for_caller(il_device *device, void *memory, bool callers) {
     void *previous = il_device_enter(device);
-    const bool known = !memory || release_recorded(device, memory, callers);
+    const bool known = release_recorded(device, memory, callers);
     il_device_leave(device, previous);
     return known ? IL_OK
                  : IL_FAIL(IL_ERR_ARGUMENT,
@@ -191,11 +191,15 @@ static il_status release_for_caller(il_device *device, void *memory, bool caller
 }
 
 il_status il_free(il_device *device, void *memory) {
+    if (!memory)
+        return IL_OK;
     IL_REQUIRE(device);
     return release_for_caller(device, memory, false);
 }
 
 il_status il_unpin(il_device *device, void *memory) {
+    if (!memory)
+        return IL_OK;
     IL_REQUIRE(device);
     return release_for_caller(device, memory, true);
 }

@@ -58,9 +58,9 @@ il_status il_stream_create(il_device *device, void **stream) {
 }
 
 il_status il_stream_destroy(il_device *device, void *stream) {
-    IL_REQUIRE(device);
     if (!stream)
         return IL_OK;
+    IL_REQUIRE(device);
     void *previous = il_device_enter(device);
     il_waiter waiter = il_device_waiter(device, IL_DEFAULT_TIMEOUT_SECONDS);
     const bool drained = il_stream_drain(device, stream, &waiter);
@@ -68,7 +68,7 @@ il_status il_stream_destroy(il_device *device, void *stream) {
         device->backend->stream_destroy(device, stream);
     il_device_leave(device, previous);
     if (drained && device->backend->kernels_are_threads)
-        return il_device_close(device);
+        il_device_release(device);
     return drained ? IL_OK
                    : IL_FAIL(IL_ERR_TIMEOUT, "stream %p on %s is still busy, and is not destroyed",
                              stream, device->info.name);

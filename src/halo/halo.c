@@ -220,6 +220,6 @@ il_status il_halo_destroy(il_halo *halo) {
                     "the halo is destroyed, but %s may still use its buffers, which stay allocated",
                     holder));
     else
-        il_error_keep(&error, il_device_close(device));
+        il_device_release(device);
     return il_error_raise(&error);
 }

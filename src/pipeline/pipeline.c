@@ -72,7 +72,7 @@ static void free_pipeline(il_pipeline *pipeline) {
     free(pipeline->flights);
     free(pipeline->lanes);
     free(pipeline);
-    il_device_close(device);
+    il_device_release(device);
 }
 
 il_status il_pipeline_create(il_device *device, il_chunk_function callback, void *user,
@@ -155,15 +155,15 @@ il_status il_pipeline_replace(il_pipeline *pipeline, size_t index, const il_arra
     return il_pipeline_set_array(pipeline, index, array);
 }
 
-il_status il_pipeline_bind(il_pipeline *pipeline, size_t index, const void *in, void *out) {
+il_status il_pipeline_bind(il_pipeline *pipeline, size_t index, void *out, const void *in) {
     IL_REQUIRE(pipeline);
     IL_TRY(check_index(pipeline, index));
     il_array array = pipeline->arrays[index];
     if ((array.in || array.out) && (!in != !array.in || !out != !array.out))
         return IL_FAIL(IL_ERR_ARGUMENT,
-                       "array %zu has %s `in` and %s `out`, but was given %p and %p; "
+                       "array %zu has %s `out` and %s `in`, but was given %p and %p; "
                        "il_pipeline_replace changes its role",
-                       index, array.in ? "an" : "no", array.out ? "an" : "no", in, out);
+                       index, array.out ? "an" : "no", array.in ? "an" : "no", out, in);
     array.in = in;
     array.out = out;
     return il_pipeline_set_array(pipeline, index, &array);

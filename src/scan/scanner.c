@@ -42,7 +42,7 @@ static void free_scanner(il_scanner *scanner) {
     il_device_leave(device, previous);
     free(scanner->desks.memory);
     free(scanner);
-    il_device_close(device);
+    il_device_release(device);
 }
 
 il_status il_scanner_create(il_device *device, const il_scanner_options *options,

@@ -14,7 +14,7 @@ TEST(a_read_only_file_mapping) {
     assert_int_equal(fflush(file), 0);
     void *mapped = mmap(NULL, COUNT * sizeof *job.in, PROT_READ, MAP_SHARED, fileno(file), 0);
     assert_true(mapped != MAP_FAILED);
-    assert_ok(il_pipeline_bind(job.pipeline, 0, mapped, NULL));
+    assert_ok(il_pipeline_bind(job.pipeline, 0, NULL, mapped));
     assert_ok(il_pipeline_run(job.pipeline, COUNT));
     assert_incremented(&job, COUNT, COUNT);
     munmap(mapped, COUNT * sizeof *job.in);

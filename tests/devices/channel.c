@@ -373,7 +373,7 @@ TEST(the_memory_of_destroyed_channels_is_used_again) {
     size_t new_places = 0;
     for (size_t i = 0; i < COUNT_OF(places); i++) {
         arrange((arrangement){0});
-        places[i] = t->up.slots;
+        places[i] = t->up.ring;
         size_t first = 0;
         while (places[first] != places[i])
             first++;

@@ -42,7 +42,7 @@ TEST(a_started_run_goes_on_by_itself) {
     assert_ok(il_pipeline_test(job.pipeline, &done));
     assert_false(done);
     assert_fails(il_pipeline_run(job.pipeline, COUNT), IL_ERR_BUSY, "in a run");
-    assert_fails(il_pipeline_bind(job.pipeline, 0, job.in, NULL), IL_ERR_BUSY, "in a run");
+    assert_fails(il_pipeline_bind(job.pipeline, 0, NULL, job.in), IL_ERR_BUSY, "in a run");
     c.held.open = true;
     while (!done)
         assert_ok(il_pipeline_test(job.pipeline, &done));

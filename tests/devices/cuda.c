@@ -44,8 +44,8 @@ TEST(the_programs_memory_and_default_stream_are_respected) {
     assert_int_equal(cudaMallocAsync(&in, bytes, NULL), cudaSuccess);
     assert_int_equal(cudaMallocHost(&out, bytes), cudaSuccess);
     increment_job job = make_increment_job(device, COUNT, NULL, NULL, NULL);
-    assert_ok(il_pipeline_bind(job.pipeline, 0, in, NULL));
-    assert_ok(il_pipeline_bind(job.pipeline, 1, NULL, out));
+    assert_ok(il_pipeline_bind(job.pipeline, 0, NULL, in));
+    assert_ok(il_pipeline_bind(job.pipeline, 1, out, NULL));
     assert_ok(il_pipeline_run(job.pipeline, COUNT));
 
     assert_int_equal(launch_delay(NULL, 0.05), cudaSuccess);
@@ -67,7 +67,7 @@ TEST(write_combined_memory_is_copied) {
     assert_int_equal(cudaHostAlloc(&in, count * sizeof *job.in, cudaHostAllocWriteCombined),
                      cudaSuccess);
     memcpy(in, job.in, count * sizeof *job.in);
-    assert_ok(il_pipeline_bind(job.pipeline, 0, in, NULL));
+    assert_ok(il_pipeline_bind(job.pipeline, 0, NULL, in));
     assert_ok(il_pipeline_run(job.pipeline, count));
     assert_incremented(&job, count, count);
     free_increment_job(&job);

@@ -27,23 +27,35 @@ TEST(auto_prefers_a_gpu_and_cuda_never_falls_back) {
         assert_fails(il_device_open("cuda", NULL, &opened), IL_ERR_NO_DEVICE, "no GPU");
 }
 
-TEST(structs_of_other_versions_are_understood) {
+TEST(structs_of_later_versions_are_understood) {
     struct {
         il_device_options known;
         size_t later_field;
     } newer = {{.size = sizeof newer, .threads = 3}, 0};
     il_device *opened;
     assert_ok(il_device_open("host", &newer.known, &opened));
-
-    il_device_info older = {.size = offsetof(il_device_info, memory_bytes), .memory_bytes = 7};
-    assert_ok(il_device_describe(opened, &older));
-    assert_string_equal(older.name, "host");
-    assert_int_equal(older.memory_bytes, 7);
-    assert_fails(il_device_describe(opened, &(il_device_info){0}), IL_ERR_ARGUMENT, "IL_EMPTY");
     il_device_close(opened);
 
     newer.later_field = 1;
     assert_fails(il_device_open("host", &newer.known, &opened), IL_ERR_ARGUMENT, "newer library");
+}
+
+TEST(sizes_that_no_version_has_are_refused) {
+    const size_t right = sizeof(il_device_info);
+    const size_t wrong[] = {0, sizeof(void *), right - sizeof(size_t), right + 4, SIZE_MAX - 7};
+    for (size_t i = 0; i < COUNT_OF(wrong); i++)
+        assert_fails(il_device_describe(device, &(il_device_info){.size = wrong[i]}),
+                     IL_ERR_ARGUMENT, "IL_EMPTY");
+    il_device *opened;
+    const il_device_options cut_short = {.size = sizeof(void *), .threads = 1};
+    assert_fails(il_device_open("host", &cut_short, &opened), IL_ERR_ARGUMENT, "own size");
+}
+
+TEST(cleaning_up_after_a_failed_open_succeeds) {
+    assert_ok(il_stream_destroy(NULL, NULL));
+    assert_ok(il_free(NULL, NULL));
+    assert_ok(il_unpin(NULL, NULL));
+    assert_ok(il_device_close(NULL));
 }
 
 TEST(memory_is_recognised) {
@@ -139,7 +151,9 @@ TEST(rates_are_plausible) {
 
 TEST_MAIN(cmocka_unit_test(names_are_checked),
           cmocka_unit_test(auto_prefers_a_gpu_and_cuda_never_falls_back),
-          cmocka_unit_test(structs_of_other_versions_are_understood),
+          cmocka_unit_test(structs_of_later_versions_are_understood),
+          cmocka_unit_test(sizes_that_no_version_has_are_refused),
+          cmocka_unit_test(cleaning_up_after_a_failed_open_succeeds),
           cmocka_unit_test(memory_is_recognised),
           cmocka_unit_test(impossible_allocations_fail_cleanly),
           cmocka_unit_test(a_partly_pinned_range_is_pageable),

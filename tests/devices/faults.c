@@ -1,4 +1,6 @@
-/* On `sim`: a fault at every backend call in turn. */
+/* On `sim`: a fault at every backend call in turn, and a copy that never ends. */
+#include <pthread.h>
+
 #include "support/scenario.h"
 
 static il_device *open_sim(uint64_t seed) {
@@ -118,8 +120,72 @@ TEST(calibration_survives_faults) {
     il_device_close(sim);
 }
 
+static void do_nothing(const void *task, void *user) {
+    (void)task, (void)user;
+}
+
+static _Atomic bool is_destroyed;
+
+/* It stands for the default deadline. */
+static void *keep_interrupting(void *sim) {
+    for (int naps = 1; !is_destroyed; naps++) {
+        sleep_seconds(0.01);
+        if (naps % 50 == 0)
+            il_device_interrupt(sim);
+    }
+    return NULL;
+}
+
+/* The last handle on a device closes it. Its caller would retry after a timeout, on freed memory.
+ */
+TEST(a_stuck_copy_does_not_fail_the_destruction_of_other_handles) {
+    enum { BATCH, WORKER, CHANNEL, SCANNER, STREAM, KINDS };
+    static il_device *kept[KINDS]; /* for good, by their copies */
+    for (int kind = 0; kind < KINDS; kind++) {
+        assert_ok(
+            il_sim_open(IL_SIM_OPTIONS(.threads = 1, .upload_bytes_per_second = 1), &kept[kind]));
+        il_device *sim = kept[kind];
+        il_batch *batch = NULL;
+        il_worker *worker = NULL;
+        il_channel *channel = NULL;
+        il_scanner *scanner = NULL;
+        void *stream = NULL;
+        if (kind == BATCH)
+            assert_ok(il_batch_create(sim, NULL, &batch));
+        else if (kind == WORKER)
+            assert_ok(il_worker_create(sim, IL_WORKER_FUNCTION(.run = do_nothing, .task_bytes = 4),
+                                       NULL, &worker));
+        else if (kind == CHANNEL)
+            assert_ok(il_channel_create(sim, NULL, &channel));
+        else if (kind == SCANNER)
+            assert_ok(il_scanner_create(sim, NULL, &scanner));
+        else
+            assert_ok(il_stream_create(sim, &stream));
+
+        void *to;
+        void *from;
+        assert_ok(il_alloc(sim, IL_MEMORY_DEVICE, MIB, &to));
+        assert_ok(il_alloc(sim, IL_MEMORY_PINNED, MIB, &from));
+        assert_fails(il_copy(sim, to, from, MIB, IL_COPY_OPTIONS(.timeout_seconds = 0.02)),
+                     IL_ERR_TIMEOUT, NULL);
+        assert_ok(il_device_close(sim));
+
+        pthread_t interrupter;
+        is_destroyed = false;
+        assert_int_equal(pthread_create(&interrupter, NULL, keep_interrupting, sim), 0);
+        assert_ok(il_batch_destroy(batch));
+        assert_ok(il_worker_destroy(worker));
+        assert_ok(il_channel_destroy(channel));
+        assert_ok(il_scanner_destroy(scanner));
+        assert_ok(il_stream_destroy(sim, stream));
+        is_destroyed = true;
+        pthread_join(interrupter, NULL);
+    }
+}
+
 TEST_MAIN(cmocka_unit_test(a_first_run_survives_a_fault_at_every_call),
           cmocka_unit_test(prepared_runs_survive_a_fault_at_every_call),
           cmocka_unit_test(many_pipelines_survive_a_fault_somewhere),
           cmocka_unit_test(copies_survive_a_fault_at_every_call),
-          cmocka_unit_test(calibration_survives_faults))
+          cmocka_unit_test(calibration_survives_faults),
+          cmocka_unit_test(a_stuck_copy_does_not_fail_the_destruction_of_other_handles))

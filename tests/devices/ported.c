@@ -146,8 +146,8 @@ TEST(an_iteration_that_swaps_buffers) {
                                               .halo_after = 1, .padded = 1)));
         assert_ok(il_pipeline_add(p, IL_ARRAY(.item_bytes = sizeof(float))));
         for (int step = 0; step < STEPS; step++) {
-            assert_ok(il_pipeline_bind(p, 0, fields[step % 2] + 1, NULL));
-            assert_ok(il_pipeline_bind(p, 1, NULL, fields[1 - step % 2] + 1));
+            assert_ok(il_pipeline_bind(p, 0, NULL, fields[step % 2] + 1));
+            assert_ok(il_pipeline_bind(p, 1, fields[1 - step % 2] + 1, NULL));
             assert_ok(il_pipeline_run(p, COUNT));
         }
         assert_ok(il_pipeline_destroy(p));

@@ -119,8 +119,8 @@ TEST(descriptions_that_contradict_themselves) {
         assert_ok(il_pipeline_add(p, IL_ARRAY(.in = memory, .item_bytes = 4)));
     assert_fails(il_pipeline_add(p, IL_ARRAY(.in = memory, .item_bytes = 4)), IL_ERR_ARGUMENT,
                  "at most");
-    assert_fails(il_pipeline_bind(p, IL_MAX_ARRAYS, memory, NULL), IL_ERR_ARGUMENT, "no array 32");
-    assert_fails(il_pipeline_bind(p, 0, NULL, memory), IL_ERR_ARGUMENT, "il_pipeline_replace");
+    assert_fails(il_pipeline_bind(p, IL_MAX_ARRAYS, NULL, memory), IL_ERR_ARGUMENT, "no array 32");
+    assert_fails(il_pipeline_bind(p, 0, memory, NULL), IL_ERR_ARGUMENT, "il_pipeline_replace");
     assert_fails(il_pipeline_write_trace(p, "unwritten.json"), IL_ERR_ARGUMENT, ".timeline = 1");
     assert_ok(il_pipeline_run(p, COUNT_OF(memory)));
     assert_ok(il_pipeline_destroy(p));

@@ -1,5 +1,5 @@
-#include "idioms.h"
+#include "cxx_idioms.h"
 
 int main() {
-    return use_every_idiom();
+    return use_every_cxx_idiom();
 }

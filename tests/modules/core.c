@@ -1,4 +1,5 @@
-/* The chooser, the JSON writer, CPU copies, pages, cgroup quotas and output files. */
+/* The chooser, the JSON writer, CPU copies, pages, sized structs, cgroup quotas and output files.
+ */
 #include <glob.h>
 #include <math.h>
 #include <signal.h>
@@ -9,6 +10,7 @@
 #include "core/file.h"
 #include "core/json.h"
 #include "core/move.h"
+#include "core/options.h"
 #include "core/pages.h"
 #include "core/threads.h"
 #include "modules/scratch.h"
@@ -136,6 +138,16 @@ TEST(a_ring_populates_where_its_cut_downloads_will_land) {
     assert_present(pages, 1, 3);
 }
 
+TEST(a_struct_that_has_grown_still_takes_its_first_size) {
+    const il_sized_type grown = {"grown", 2 * sizeof(size_t), 3 * sizeof(size_t)};
+    size_t theirs[] = {grown.first_bytes, 1, 2};
+    size_t ours[] = {7, 8, 9};
+    assert_ok(il_read_sized(ours, theirs, &grown));
+    assert_memory_equal(ours, ((size_t[]){grown.first_bytes, 1, 0}), sizeof ours);
+    assert_ok(il_write_sized(theirs, (size_t[]){7, 8, 9}, &grown));
+    assert_memory_equal(theirs, ((size_t[]){grown.first_bytes, 8, 2}), sizeof theirs);
+}
+
 TEST(the_tightest_cgroup_quota_counts) {
     write_file("v2", "0::/jobs/mine\n");
     assert_int_equal(il_cgroup_cpu_limit("v2", "cg"), SIZE_MAX);
@@ -181,6 +193,7 @@ int main(void) {
         cmocka_unit_test(rows_are_gathered_and_scattered_at_any_alignment),
         cmocka_unit_test(populating_keeps_to_its_range_and_changes_nothing),
         cmocka_unit_test(a_ring_populates_where_its_cut_downloads_will_land),
+        cmocka_unit_test(a_struct_that_has_grown_still_takes_its_first_size),
         cmocka_unit_test(the_tightest_cgroup_quota_counts),
         cmocka_unit_test(a_failed_write_leaves_the_old_file)};
     return cmocka_run_group_tests(tests, enter_scratch, leave_scratch) != 0;

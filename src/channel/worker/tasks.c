@@ -33,7 +33,7 @@ static il_status give_up(const il_worker *worker, const il_waiter *waiter, const
 static il_worker_block *least_loaded(il_worker *worker) {
     const size_t count = worker->shift.blocks;
     il_worker_block *best = NULL;
-    uint64_t fewest = worker->shift.slots;
+    uint64_t fewest = worker->shift.slot_count;
     for (size_t i = 0, at = worker->latest_block; i < count && fewest > 0; i++) {
         il_worker_block *block = &worker->blocks[at];
         const uint64_t load = block->submitted - il_worker_finished(block);

@@ -83,7 +83,7 @@ static il_status reserve(il_worker *worker, const il_worker_options *options) {
 static il_status make_blocks(il_worker *worker) {
     il_device *device = worker->device;
     il_worker_shift *shift = &worker->shift;
-    shift->slots = SLOTS;
+    shift->slot_count = SLOTS;
     shift->slot_words = (uint32_t)il_round_up(il_div_up(worker->kernel.task_bytes, 4),
                                               IL_FLAG_BYTES / sizeof(uint64_t));
     shift->mailbox_words = IL_MAILBOX_TASKS + SLOTS * shift->slot_words;
@@ -199,7 +199,7 @@ il_status il_worker_destroy(il_worker *worker) {
         return IL_FAIL(IL_ERR_TIMEOUT,
                        "the worker's kernel has not left %s; destroy it again later",
                        device->info.name);
-    il_error_keep(&error, il_device_close(device));
+    il_device_release(device);
     return il_error_raise(&error);
 }
 

@@ -44,7 +44,7 @@ struct il_worker {
 
 static inline uint64_t *il_worker_slot(const il_worker_block *block, uint64_t task) {
     const il_worker_shift *shift = &block->worker->shift;
-    return block->mailbox + IL_MAILBOX_TASKS + (task & (shift->slots - 1)) * shift->slot_words;
+    return block->mailbox + IL_MAILBOX_TASKS + (task & (shift->slot_count - 1)) * shift->slot_words;
 }
 
 uint64_t il_worker_finished(const il_worker_block *block);
