@@ -105,6 +105,23 @@ class Worker:
                 raise TypeError(f"fn returned {result.dtype} for an output of {target.dtype}")
             framework.assign(target, result)
 
+    def _fill(self, sources: list[Array], targets: list[Array], as_sequence: bool) -> None:
+        shapes = [tuple(target.shape) for target in targets]
+        returned = self._call(sources, out=tuple(targets) if as_sequence else targets[0])
+        for target, shape in zip(targets, shapes, strict=True):
+            if tuple(target.shape) != shape:  # as PyTorch's out= does, with only a warning
+                raise ValueError(
+                    f"fn changed the shape of out from {shape} to {tuple(target.shape)}"
+                )
+        if returned is None:
+            return
+        results = self._results(returned, shapes[0][0])
+        # A result may lie in an output that is stored before it.
+        for index, (result, target) in enumerate(zip(results, targets, strict=False)):
+            if result is not target:
+                results[index] = self._framework.copy(result)
+        self._store(results, targets)
+
     def on_chunk(self, outputs: Arrays, may_fill: bool, as_sequence: bool) -> "OnChunk":
         framework, place = self._framework, self._device.place
         arrays = [*self._inputs, *outputs]
@@ -127,11 +144,10 @@ class Worker:
                     views.append(flat.reshape(items, *array.shape[1:]))
                 sources, targets = views[: len(self._inputs)], views[len(self._inputs) :]
                 if fills:
-                    out = tuple(targets) if as_sequence else targets[0]
-                    returned = self._call(sources, out=out)
+                    self._fill(sources, targets, as_sequence)
+                elif outputs:
+                    self._store(self._results(self._call(sources), items), targets)
                 else:
-                    returned = self._call(sources)
-                if outputs and not (fills and returned is None):
-                    self._store(self._results(returned, items), targets)
+                    self._call(sources)
 
         return call

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from . import _native
 from ._devices import CPU, Device, name_of, open_device
-from ._frameworks import NUMPY, Array, Framework, choose, framework_of, type_name
+from ._frameworks import NUMPY, Array, Framework, choose, framework_of, require_kept, type_name
 from ._results import can_fill, check_out, deliver
 
 
@@ -62,6 +62,8 @@ def to_device(
     target = choose(framework)
     place = device_for(target, device).place
     if (dtype := target.parse_dtype(source.dtype)) != source.dtype.name:
+        if source.dtype.kind in "iu":
+            require_kept(source, dtype, "the array", target)
         source = source.astype(dtype)
     return _copy(source, NUMPY, None, target, place)
 

@@ -1,8 +1,5 @@
 """Element types, by NumPy's names for them, which all frameworks share."""
 
-import numbers
-from typing import Any
-
 import numpy as np
 
 SIGNED = ("int8", "int16", "int32", "int64")
@@ -46,15 +43,13 @@ def can_store(source: str, target: str) -> bool:
     return np.can_cast(source, target, "same_kind")
 
 
-def bytes_of(value: Any, name: str) -> bytes:
-    if np.ndim(value) != 0:
-        raise ValueError(f"initial must be one value, and has shape {tuple(np.shape(value))}")
-    if getattr(value, "requires_grad", False):
-        raise RuntimeError("initial requires a gradient, which it cannot get; detach() it")
-    number = value.item() if hasattr(value, "item") else value
-    if not isinstance(number, numbers.Real):
-        raise TypeError(f"initial must be a real number, not {type(number).__name__}")
-    if name not in FLOATS and np.array(number).astype(name).item() != number:
+def _holds(name: str, number: float) -> bool:
+    least, most = (0, 1) if name == "bool" else (np.iinfo(name).min, np.iinfo(name).max)
+    return least <= number <= most and number == int(number)
+
+
+def bytes_of(number: float, name: str) -> bytes:
+    if name not in FLOATS and not _holds(name, number):
         raise ValueError(f"initial is {number}, which the result's dtype {name} cannot hold")
     if name != "bfloat16":
         return np.array(number, name).tobytes()

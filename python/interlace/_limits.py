@@ -40,12 +40,12 @@ class Limits(NamedTuple):
     working_bytes_per_item: int
 
     @classmethod
-    def checked(cls, *given: int | None) -> "Limits":
+    def checked(cls, count: int, *given: int | None) -> "Limits":
         least = (1, 1, 1, 1, 0)
         limits = cls(*map(_amount, given, cls._fields, least))
         if limits.chunk_items and limits.max_chunk_items:
             raise TypeError("give chunk_items or max_chunk_items, and not both")
-        return limits
+        return limits._replace(chunk_items=min(limits.chunk_items, count))
 
     def first_chunk_items(self) -> int:
         return self.chunk_items or min(self.max_chunk_items or sys.maxsize, _FIRST_CHUNK_ITEMS)

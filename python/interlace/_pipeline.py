@@ -69,6 +69,18 @@ def _framework_for(fn: Callable[..., Any], name: str | None) -> Framework:
     return framework
 
 
+def _run_making_room(run: Callable[[], None], worker: Worker, release: Callable[[], None]) -> None:
+    """The framework's cache may hold the room for the buffers."""
+    calls = worker.calls
+    try:
+        return run()
+    except MemoryError:
+        if worker.calls > calls:
+            raise
+    release()
+    return run()
+
+
 def pipeline(
     fn: Callable[..., Any],
     inputs: Any,
@@ -98,11 +110,11 @@ def pipeline(
     """
     if not callable(fn):
         raise TypeError(f"fn must be callable, not {type_name(fn)}")
-    limits = Limits.checked(
-        chunk_items, max_chunk_items, device_budget, pinned_budget, working_bytes_per_item
-    )
     sources = _sources(inputs)
     count = len(sources[0])
+    given = Limits.checked(
+        count, chunk_items, max_chunk_items, device_budget, pinned_budget, working_bytes_per_item
+    )
     before, after = (min(width, count) for width in halo_widths(halo))
     if outputs is not None:
         _check_arrays(_listed(outputs), "outputs", count)
@@ -117,7 +129,7 @@ def pipeline(
     heads: list[NDArray[Any]] = []
     done = start = 0
     if outputs is None:
-        done = min(limits.first_chunk_items(), count)
+        done = min(given.shared(sources, before + after, chosen, opened).first_chunk_items(), count)
         heads, as_sequence = worker.first_results(done + after)
         start = count if done == count else max(done - before, 0)
         made = [np.empty((count, *head.shape[1:]), head.dtype) for head in heads]
@@ -127,7 +139,7 @@ def pipeline(
         array if _has_whole_items(array) else np.empty(array.shape, array.dtype.newbyteorder("="))
         for array in _listed(outputs)
     ]
-    limits = limits.shared([*sources, *targets], before + after, chosen, opened)
+    limits = given.shared([*sources, *targets], before + after, chosen, opened)
 
     with reporter(progress) as report, lane_on(opened) as lane:
         if start == count:
@@ -148,14 +160,14 @@ def pipeline(
                 worker.on_chunk(targets, may_fill, isinstance(outputs, tuple | list)),
                 lambda items: report(start + items, count),
             )
-            calls = worker.calls
             try:
-                run()
-            except MemoryError:
-                if worker.calls > calls:
-                    raise
-                chosen.release_cache(opened.place)  # which may hold the room for the buffers
-                run()
+                _run_making_room(run, worker, lambda: chosen.release_cache(opened.place))
+            except MemoryError as error:
+                if limits != given:
+                    error.add_note(
+                        f"fn's working memory left {limits.device_budget} bytes for the buffers."
+                    )
+                raise
     for target, head in zip(targets, heads, strict=False):
         target[:done] = head[:done]
     for array, target in zip(_listed(outputs), targets, strict=True):

@@ -2,8 +2,9 @@
 
 import functools
 import math
+import numbers
 import operator
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal, SupportsIndex, TypeAlias
 
 import numpy as np
 
@@ -22,14 +23,14 @@ _INDEX_TYPES = (*SIGNED[2:], *UNSIGNED[2:])
 AxisError: type[ValueError] = getattr(np, "exceptions", np).AxisError
 
 
-def _check_axis(axis: int, axes: int) -> int:
+def _check_axis(axis: SupportsIndex, axes: int) -> int:
     axis = operator.index(axis)
     if not -axes <= axis < axes:
         raise AxisError(axis, axes)
     return axis % axes
 
 
-def _lines(array: Array, axis: int | None, framework: Framework) -> tuple[Array, int]:
+def _lines(array: Array, axis: SupportsIndex | None, framework: Framework) -> tuple[Array, int]:
     """NumPy's rules: no axis means the flattened array, and a 0-d array counts as 1-d."""
     if array.ndim != 1 and (axis is None or array.ndim == 0):
         array = framework.flat(array)
@@ -42,6 +43,19 @@ def _refuse_gradient(framework: Framework, what: str, *arrays: Array) -> None:
             f"{what} cannot be differentiated, and a tensor requires a gradient; "
             "detach() it, or use torch.no_grad()"
         )
+
+
+def _initial_number(initial: Any) -> Any:
+    own = framework_of(initial)
+    own.place(initial)  # which refuses a tracer
+    if own.needs_gradient(initial):
+        raise RuntimeError("initial requires a gradient, which it cannot get; detach() it")
+    if np.ndim(initial) != 0:
+        raise ValueError(f"initial must be one value, and has shape {tuple(np.shape(initial))}")
+    number = initial.item() if hasattr(initial, "item") else initial
+    if not isinstance(number, numbers.Real):
+        raise TypeError(f"initial must be a real number, not {type(number).__name__}")
+    return number
 
 
 def _segments(
@@ -94,7 +108,7 @@ def _codes(given: str, wanted: str, op: str) -> tuple[int, int, int]:
 def scan(
     array: Any,
     op: Op = "sum",
-    axis: int | None = None,
+    axis: SupportsIndex | None = None,
     dtype: Any = None,
     out: Array = None,
     *,
@@ -125,6 +139,8 @@ def scan(
         wanted = _default_dtype(given, op, framework)
     read_code, wanted_code, op_code = _codes(given, wanted, op)
 
+    if initial is not None:
+        initial = _initial_number(initial)
     has_segments = not (flags is None and keys is None and offsets is None)
     if framework.needs_gradient(values):
         if op != "sum" or has_segments or out is not None or wanted not in FLOATS:
@@ -177,7 +193,7 @@ def _usual_types(
     return wanted, read_code, (wanted_code, op_code, False, False, None)
 
 
-def _accumulate(array: Any, op: Op, axis: int | None, dtype: Any, out: Array) -> Array:
+def _accumulate(array: Any, op: Op, axis: SupportsIndex | None, dtype: Any, out: Array) -> Array:
     """The usual call skips a microsecond or two of scan's choices.
 
     It needs no conversion, since default dtypes only widen. JAX is left out: it has to be waited
@@ -197,22 +213,30 @@ def _accumulate(array: Any, op: Op, axis: int | None, dtype: Any, out: Array) ->
     return result
 
 
-def cumsum(array: Any, axis: int | None = None, dtype: Any = None, out: Array = None) -> Array:
+def cumsum(
+    array: Any, axis: SupportsIndex | None = None, dtype: Any = None, out: Array = None
+) -> Array:
     """As numpy.cumsum, with the same bits on every device. PyTorch can differentiate it."""
     return _accumulate(array, "sum", axis, dtype, out)
 
 
-def cumprod(array: Any, axis: int | None = None, dtype: Any = None, out: Array = None) -> Array:
+def cumprod(
+    array: Any, axis: SupportsIndex | None = None, dtype: Any = None, out: Array = None
+) -> Array:
     """As numpy.cumprod, with the same bits on every device."""
     return _accumulate(array, "prod", axis, dtype, out)
 
 
-def cummin(array: Any, axis: int | None = None, dtype: Any = None, out: Array = None) -> Array:
+def cummin(
+    array: Any, axis: SupportsIndex | None = None, dtype: Any = None, out: Array = None
+) -> Array:
     """Running minima, of the array's dtype. NaN spreads."""
     return _accumulate(array, "min", axis, dtype, out)
 
 
-def cummax(array: Any, axis: int | None = None, dtype: Any = None, out: Array = None) -> Array:
+def cummax(
+    array: Any, axis: SupportsIndex | None = None, dtype: Any = None, out: Array = None
+) -> Array:
     """Running maxima, of the array's dtype. NaN spreads."""
     return _accumulate(array, "max", axis, dtype, out)
 
@@ -225,7 +249,7 @@ def _dtype_of_recurrence(names: list[str], framework: Framework) -> str:
 def linear_recurrence(
     factors: Any,
     addends: Any,
-    axis: int | None = None,
+    axis: SupportsIndex | None = None,
     dtype: Any = None,
     out: Array = None,
     *,
@@ -241,42 +265,44 @@ def linear_recurrence(
     framework = framework_of(lead)
     place = framework.place(lead)
     given = {"factors": factors, "addends": addends}
-    # As in NumPy, Python's numbers take the dtype of the arrays.
-    numbers = {role for role, value in given.items() if type(value) in (bool, int, float)}
+    scalars = {role for role, value in given.items() if type(value) in framework.number_types}
     arrays = {
         role: companion(given[role], role, framework, place, may_round=True)
-        for role in given.keys() - numbers
+        for role in given.keys() - scalars
     }
     _refuse_gradient(framework, "linear_recurrence", *arrays.values())
     for role, array in arrays.items():
         code_of(framework.dtype_of(array), role)
+    shape = np.broadcast_shapes(*(tuple(array.shape) for array in arrays.values()))
+    if out is not None:
+        is_flat = axis is None or not shape
+        check_out(out, (math.prod(shape),) if is_flat else shape, framework, place)
     if dtype is None:
         wanted = _dtype_of_recurrence(list(map(framework.dtype_of, arrays.values())), framework)
+        if out is not None:
+            wanted = _dtype_for_out(wanted, framework.dtype_of(out))
     elif (wanted := framework.parse_dtype(dtype)) not in FLOATS:
         raise TypeError(f"a recurrence is of floats, not of {wanted}")
     working = promote(wanted, "float32")
     for role in given:
-        if role in numbers:
-            arrays[role] = framework.scalar(given[role], working, place)
+        if role in scalars:
+            arrays[role] = framework.scalar(float(given[role]), working, place)
         elif framework.dtype_of(arrays[role]) != working:
             arrays[role] = framework.convert(arrays[role], working)
 
     factors, addends = arrays["factors"], arrays["addends"]
-    shape = np.broadcast_shapes(tuple(factors.shape), tuple(addends.shape))
     if math.prod(factors.shape) == 1:
         factors = factors.reshape(())
     elif axis is None:
         factors, _ = _lines(framework.broadcast(factors, shape), None, framework)
     addends, axis = _lines(framework.broadcast(addends, shape), axis, framework)
-    if out is not None:
-        check_out(out, addends.shape, framework, place)
 
     source, other = framework.export(addends), framework.export(factors)
     is_direct = wanted == working and can_fill(
         out, working, framework, may_be=source, apart_from=other
     )
     result = out if is_direct else framework.empty_like(addends, working, place)
-    first = None if initial is None else bytes_of(initial, working)
+    first = None if initial is None else bytes_of(_initial_number(initial), working)
     with_scanner(
         _native.scan,
         place,
@@ -294,7 +320,9 @@ def linear_recurrence(
     )
 
 
-def select(array: Any, condition: Any, axis: int | None = None, out: Array = None) -> Array:
+def select(
+    array: Any, condition: Any, axis: SupportsIndex | None = None, out: Array = None
+) -> Array:
     """The elements for which `condition` is not zero, in order; with `axis`, those slices.
 
     It waits for their number, which the result's shape needs.

@@ -92,7 +92,7 @@ static bool broadcast(view *array, const view *to) {
 static il_status scan_lines(const call *c, size_t axis, size_t across, size_t first, size_t count) {
     const view *out = &c->arrays[OUT];
     const view *in = &c->arrays[IN];
-    const view *factors = c->arrays[OTHER].data ? &c->arrays[OTHER] : NULL;
+    const view *factors = view_is_given(&c->arrays[OTHER]) ? &c->arrays[OTHER] : NULL;
     size_t lengths[MOST_AXES];
     memcpy(lengths, in->lengths, sizeof lengths);
     lengths[across] = count;
@@ -125,7 +125,7 @@ static bool scan_by_groups_of_lines(const call *c, size_t axis) {
     size_t step = length;
     if (in->on_host && across != axis) {
         const size_t stride_bytes = il_max(view_step(in, across), 1) * in->element_bytes;
-        step = il_max(PIECE_BYTES / (in->count / length * in->element_bytes),
+        step = il_max(PIECE_BYTES / (in->count / length * c->arrays[OUT].element_bytes),
                       il_div_up(LEAST_PIECE_WIDTH_BYTES, stride_bytes));
     }
     for (size_t first = 0; first < length; first += step) {
@@ -161,15 +161,16 @@ static bool scan_along(call *c, size_t axis) {
     const view *in = &c->arrays[IN];
     view *factors = &c->arrays[OTHER];
     if (!views_agree(out, in) || !(axis < in->axes || PyErr_BadArgument()) ||
-        (factors->data && !(view_holds(factors, c->type) && broadcast(factors, in))))
+        (view_is_given(factors) && !(view_holds(factors, c->type) && broadcast(factors, in))))
         return false;
     if (in->count == 0)
         return true;
     const bool is_long_line = in->lengths[axis] == in->count && in->strides[axis] == 1 &&
                               out->strides[axis] == 1 &&
                               out->count * out->element_bytes > PIECE_BYTES;
-    return in->on_host && is_long_line && !factors->data ? scan_line_by_pieces(c, axis)
-                                                         : scan_by_groups_of_lines(c, axis);
+    return in->on_host && is_long_line && !view_is_given(factors)
+               ? scan_line_by_pieces(c, axis)
+               : scan_by_groups_of_lines(c, axis);
 }
 
 PyObject *native_scan(PyObject *Py_UNUSED(module), PyObject *arguments) {

@@ -103,7 +103,7 @@ bool view_holds(const view *array, il_type type) {
 }
 
 bool view_is_line(const view *array, size_t count) {
-    return require(array->element_bytes == 0 || (array->count == count && view_is_packed(array)),
+    return require(!view_is_given(array) || (array->count == count && view_is_packed(array)),
                    "the array has gaps, or another size");
 }
 

@@ -7,8 +7,8 @@
 enum { MOST_AXES = 64 };
 
 typedef struct view {
-    char *data; /* NULL for None */
-    size_t element_bytes;
+    char *data;
+    size_t element_bytes; /* 0 for None */
     size_t count;
     size_t axes;
     size_t lengths[MOST_AXES];
@@ -22,6 +22,10 @@ typedef struct view {
  * be written. On failure no view is open. */
 bool views_open(view *views, PyObject *const *objects, size_t count);
 void views_close(view *views, size_t count);
+
+static inline bool view_is_given(const view *array) {
+    return array->element_bytes > 0;
+}
 
 static inline size_t view_step(const view *array, size_t axis) {
     return (size_t)labs(array->strides[axis]);

@@ -122,14 +122,20 @@ def test_jax_is_refused_where_it_traces_or_would_be_written():
     for transform in jax.jit, jax.jacrev:
         with pytest.raises(TypeError, match=r"jax\.jit"):
             transform(interlace.cumsum)(array)
+        with pytest.raises(TypeError, match=r"jax\.jit"):
+            transform(lambda first: interlace.scan(array, initial=first))(1.0)
+    with pytest.raises(TypeError, match=r"jax\.jit"):
+        jax.jit(lambda: interlace.linear_recurrence(0.5, array))()
     with pytest.raises(TypeError, match="immutable"):
         interlace.cumsum(array, out=array)
 
 
-def test_keys_that_jax_would_round_are_refused():
+def test_integers_and_keys_that_jax_would_change_are_refused():
     array = kind_named("jax-host").make(GRID[0, :2])
     with pytest.raises(ValueError, match="change in jax's float32"):
         interlace.scan(array, keys=np.array([1.7e9, 1.7e9 + 1]))
+    with pytest.raises(ValueError, match="change in jax's int32"):
+        interlace.to_device(np.array([2**40 + 1]), framework="jax", device="host")
 
 
 def test_jax_results_stay_on_their_cpu(fresh):

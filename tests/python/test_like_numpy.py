@@ -229,3 +229,9 @@ def test_lines_in_several_pieces(axis):
     assert np.array_equal(
         interlace.linear_recurrence(np.ones(8300), values, axis), np.cumsum(values, axis)
     )
+
+
+def test_a_recurrence_is_as_wide_as_its_out():
+    large = np.full(3, 60000, "f2")
+    found = interlace.linear_recurrence(1, large, out=np.empty(3))
+    assert found.tolist() == np.cumsum(large, out=np.empty(3)).tolist()

@@ -249,3 +249,30 @@ def test_repeated_runs_do_not_grow_the_frameworks_pool(name):
         interlace.pipeline(lambda x: x @ (x.T @ x), rows, rows.copy(), framework=framework)
         sizes.append(held())
     assert sizes[-1] <= sizes[9] + 2 * rows.nbytes
+
+
+def test_a_result_may_lie_in_another_output(run):
+    def crossed(x, out):
+        out[0][:] = x
+        return x * 2, out[0]
+
+    doubled, same = run(crossed, ROWS, (np.empty_like(ROWS), np.empty_like(ROWS)))
+    assert np.array_equal(doubled, ROWS * 2)
+    assert np.array_equal(same, ROWS)
+
+
+def test_a_chunk_is_charged_for_no_more_items_than_there_are(run):
+    limits = {"chunk_items": 10**7, "max_chunk_items": None, "device_budget": 10**6}
+    assert np.array_equal(run(abs, ROWS, np.empty_like(ROWS), **limits), ROWS)
+
+
+def test_the_first_chunk_keeps_to_the_budget_too(run):
+    with pytest.raises(MemoryError, match="working memory"):
+        run(pytest.fail, ROWS, device_budget=2**20, working_bytes_per_item=2**20)
+
+
+def test_a_refusal_says_where_the_rest_of_the_budget_went():
+    limits = {"chunk_items": 1000, "device_budget": 20000, "working_bytes_per_item": 16}
+    with pytest.raises(MemoryError) as refusal:
+        interlace.pipeline(abs, ROWS, (), framework="numpy", device="sim", **limits)
+    assert "left 4000 bytes" in refusal.value.__notes__[0]

@@ -1,6 +1,7 @@
 """What only PyTorch has: gradients, bfloat16 and lazy views."""
 
 import interlace
+import numpy as np
 import pytest
 
 torch = pytest.importorskip("torch")
@@ -146,3 +147,61 @@ def test_other_layouts_and_devices_are_refused():
         interlace.cumsum(torch.eye(2).to_sparse())
     with pytest.raises(ValueError, match="meta"):
         interlace.cumsum(torch.ones(2, device="meta"))
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda hollow, plain: interlace.cumsum(hollow),
+        lambda hollow, plain: interlace.cumsum(plain, out=hollow),
+        lambda hollow, plain: interlace.linear_recurrence(hollow, plain),
+        lambda hollow, plain: interlace.scan(plain, flags=hollow),
+        lambda hollow, plain: interlace.select(hollow, plain),
+        lambda hollow, plain: interlace.to_host(hollow),
+    ],
+)
+@pytest.mark.parametrize("first", [0, 1])
+@pytest.mark.parametrize("make", ["wrapped", "freed"])
+def test_tensors_without_memory_of_their_own_are_refused(call, first, make):
+    plain = torch.ones(4)
+    if make == "wrapped":
+        two_tensor = pytest.importorskip("torch.testing._internal.two_tensor")
+        hollow = two_tensor.TwoTensor(plain.clone(), plain.clone())[first:]
+    else:
+        hollow = plain.clone()[first:]
+        hollow.untyped_storage().resize_(0)
+    with pytest.raises(TypeError, match="no memory of its own"):
+        call(hollow, plain[first:])
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::FutureWarning")
+def test_initial_loses_no_gradient(leaf):
+    forward_ad = torch.autograd.forward_ad
+    first = leaf[0, 0]
+    with pytest.raises(RuntimeError, match="requires a gradient"):
+        interlace.scan(leaf, initial=first)
+    with forward_ad.dual_level():
+        dual = forward_ad.make_dual(first.detach(), torch.ones_like(first))
+        with pytest.raises(RuntimeError, match="requires a gradient"):
+            interlace.linear_recurrence(0.5, leaf.detach(), initial=dual)
+    with torch.no_grad():
+        assert interlace.scan(leaf, initial=first)[0] == 2 * first
+
+
+def test_numpys_scalars_take_the_tensors_dtype(leaf):
+    found = interlace.linear_recurrence(np.float64(0.5), leaf.new_ones(3, dtype=torch.float32))
+    assert found.dtype == torch.float32
+    assert found.tolist() == [1, 1.5, 1.75]
+
+
+@pytest.mark.filterwarnings("ignore:An output with one or more elements was resized")
+def test_a_pipeline_notices_that_out_was_resized():
+    rows = np.ones((4, 3), "f4")
+    with pytest.raises(ValueError, match=r"changed the shape of out from \(4, 3\) to \(4,\)"):
+        interlace.pipeline(
+            lambda x, out: torch.sum(x, 1, out=out),
+            rows,
+            np.empty_like(rows),
+            framework="torch",
+            chunk_items=4,
+        )

@@ -18,6 +18,7 @@ __all__ = [
     "choose",
     "companion",
     "framework_of",
+    "require_kept",
     "type_name",
 ]
 
@@ -63,6 +64,13 @@ def require_together(given: object, role: str, framework: Framework, place: int)
         raise TypeError(f"{role} is of {own.name} but the array is of {framework.name}")
 
 
+def require_kept(source: Array, dtype: str, role: str, framework: Framework) -> None:
+    """`source` is NumPy's, and `dtype` what it becomes in the framework."""
+    is_narrowed = dtype != source.dtype.name
+    if is_narrowed and not np.array_equal(source.astype(dtype), source, equal_nan=True):
+        raise ValueError(f"{role} has values that change in {framework.name}'s {dtype}")
+
+
 def companion(
     given: Any, role: str, framework: Framework, place: int, *, may_round: bool = False
 ) -> Array:
@@ -71,10 +79,8 @@ def companion(
     if framework_of(given) is NUMPY and (place == CPU or not is_array):
         source = NUMPY.adopt(given)
         brought = framework.from_numpy(source, place)
-        dtype = framework.dtype_of(brought)
-        is_narrowed = dtype != source.dtype.name and not may_round
-        if is_narrowed and not np.array_equal(source.astype(dtype), source, equal_nan=True):
-            raise ValueError(f"{role} has values that change in {framework.name}'s {dtype}")
+        if not may_round:
+            require_kept(source, framework.dtype_of(brought), role, framework)
         return brought
     require_together(given, role, framework, place)
     return framework.adopt(given)

@@ -49,6 +49,8 @@ class Framework(ABC):
     has_streams = True
     works_on_cpu = True
     memory_error: type[Exception] = MemoryError
+    # Beside an array, these take its dtype.
+    number_types: tuple[type, ...] = (bool, int, float)
 
     @abstractmethod
     def place(self, array: Array) -> int: ...
@@ -101,6 +103,9 @@ class Framework(ABC):
 
     def convert(self, array: Array, dtype: str) -> Array:
         return array.astype(dtype)
+
+    def copy(self, array: Array) -> Array:
+        return array.copy()
 
     def flat(self, array: Array) -> Array:
         return self.packed(array).reshape(-1)

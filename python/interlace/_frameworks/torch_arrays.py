@@ -46,10 +46,27 @@ def _dtype(name: str) -> Any:
     return dtype
 
 
+def _has_memory(tensor: Array) -> bool:
+    """DLPack would export one without as a null pointer plus its offset."""
+    try:
+        return bool(tensor.untyped_storage().data_ptr() or not tensor.numel())
+    except RuntimeError:
+        return False
+
+
+def _require_memory(tensor: Array, role: str) -> None:
+    if not (_has_memory(tensor) or tensor._is_zerotensor()):
+        raise TypeError(
+            f"{role} has no memory of its own: it wraps other tensors, as a distributed or masked "
+            "one does, or its storage was freed; give a plain tensor"
+        )
+
+
 class Torch(Framework):
     name = "torch"
     module = torch
     memory_error = torch.cuda.OutOfMemoryError
+    number_types = (*Framework.number_types, np.float64, np.float32, np.int64, np.int32)
 
     def place(self, array: Array) -> int:
         if _is_jit_tracing() or (torch._C._len_torch_dispatch_stack() and _makes_fx_graph()):
@@ -79,7 +96,10 @@ class Torch(Framework):
     def adopt(self, array: Any) -> Array:
         if array.layout is not torch.strided or array.is_nested:
             raise TypeError("the tensor is sparse or nested; make it dense first")
-        return array if self.can_export(array) else array.clone()
+        if self.can_export(array):
+            return array
+        _require_memory(array, "the tensor")
+        return array.clone()
 
     def parse_dtype(self, dtype: Any) -> str:
         if isinstance(dtype, torch.dtype):
@@ -96,6 +116,9 @@ class Torch(Framework):
     def convert(self, array: Array, dtype: str) -> Array:
         return array.to(_dtype(dtype))
 
+    def copy(self, array: Array) -> Array:
+        return array.clone()
+
     def stream(self, place: int) -> int:
         return 0 if place == CPU else _current_stream(place)
 
@@ -107,6 +130,7 @@ class Torch(Framework):
         return may_be_dual and forward_ad.unpack_dual(array).tangent is not None
 
     def begin_writing(self, out: Array) -> None:
+        _require_memory(out, "out")
         if self.needs_gradient(out):
             raise RuntimeError("out requires a gradient, so it cannot be written")
         if not out.is_inference():
@@ -115,7 +139,7 @@ class Torch(Framework):
 
     def can_export(self, out: Array) -> bool:
         """Some tensors are lazy: negated, conjugated, or zeros without memory."""
-        return not (out.is_neg() or out.is_conj() or out._is_zerotensor())
+        return _has_memory(out) and not (out.is_neg() or out.is_conj())
 
     def assign(self, out: Array, values: Array) -> None:
         out.copy_(values)
