@@ -253,9 +253,10 @@ struct entries<Body, void (*)(uint3, dim3, Parameters...), Traits...> {
 
 } // namespace detail
 
-/* Offers `add`, `set_arguments` and `global`; see the end of detail::entries. */
+/* Offers `add`, `set_arguments` and `global`; see the end of detail::entries. The decay is for
+ * nvcc 12.0, which takes Body for the function and not for a pointer to it. */
 template <auto Body, class... Traits>
-using kernel = detail::entries<Body, decltype(Body), Traits...>;
+using kernel = detail::entries<Body, std::decay_t<decltype(Body)>, Traits...>;
 
 } // namespace il
 

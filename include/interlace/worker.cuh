@@ -150,8 +150,9 @@ const il_worker_kernel *worker_kernel() {
 
         static int launch(const il_worker_shift *shift, void *stream) {
             void *arguments[] = {const_cast<il_worker_shift *>(shift)};
-            return cudaLaunchKernel(detail::work_shift<Task, Function, Threads>, shift->blocks,
-                                    Threads, arguments, 0, static_cast<cudaStream_t>(stream));
+            return cudaLaunchKernel(
+                reinterpret_cast<const void *>(detail::work_shift<Task, Function, Threads>),
+                shift->blocks, Threads, arguments, 0, static_cast<cudaStream_t>(stream));
         }
     };
     static constexpr il_worker_kernel kernel = {sizeof kernel, nullptr,          nullptr,

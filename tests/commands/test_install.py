@@ -149,3 +149,19 @@ def test_bash_completes_a_commands_path_itself(prefix):
     words = [prefix / "bin" / "interlace", "advise", "--"]
     assert "echo" in complete_in_bash(prefix, [*words, "ech"]).split()
     assert not complete_in_bash(prefix, [*words, prefix / "b"]).split()
+
+
+@pytest.mark.parametrize(("wanted", "status"), [("AUTO", 0), ("ON", 1)])
+def test_an_old_nvcc_is_named_and_left_out(tmp_path, wanted, status):
+    nvcc = tmp_path / "nvcc"
+    nvcc.write_text("#!/bin/sh\necho 'Cuda compilation tools, release 11.5, V11.5.119'\n")
+    nvcc.chmod(0o755)
+    settings = [f"-DCMAKE_CUDA_COMPILER={nvcc}", f"-DINTERLACE_CUDA={wanted}"]
+    result = subprocess.run(
+        ["cmake", "-S", ROOT, "-B", tmp_path / "build", *settings],
+        capture_output=True,
+        text=True,
+        check=False,
+    )
+    assert result.returncode == status, result.stderr
+    assert "CUDA 11.5, and 12.0 is the least" in " ".join((result.stdout + result.stderr).split())

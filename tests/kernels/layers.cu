@@ -49,7 +49,8 @@ template <class T, class Op>
 int launch(void (*kernel)(T *, const T *, T, Op), dim3 block, T *out, const T *in, T identity) {
     Op op;
     void *arguments[] = {&out, &in, &identity, &op};
-    return cudaLaunchKernel(kernel, 1, block, arguments, 0, nullptr);
+    return cudaLaunchKernel(reinterpret_cast<const void *>(kernel), 1, block, arguments, 0,
+                            nullptr);
 }
 
 constexpr affine unchanged = {1, 0, 0};

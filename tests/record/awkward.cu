@@ -69,7 +69,8 @@ int main() {
     const cudaLaunchConfig_t config = {WORDS / THREADS, THREADS, 0, stream, nullptr, 0};
     check(cudaLaunchKernelEx(&config, count_up<EXTENDED>, words, zero));
     void *arguments[] = {static_cast<void *>(&words), &zero};
-    check(cudaLaunchCooperativeKernel(count_up<COOPERATIVE>, 32, THREADS, arguments, 0, stream));
+    check(cudaLaunchCooperativeKernel(reinterpret_cast<const void *>(count_up<COOPERATIVE>), 32,
+                                      THREADS, arguments, 0, stream));
     const auto launch_four = [=] {
         for (int i = 0; i < 4; i++)
             count_up<THREADED><<<WORDS / THREADS, THREADS, 0, stream>>>(words, 0);

@@ -45,7 +45,8 @@ cudaError_t il_gpu_launch_copy(void *to, const void *from, size_t bytes, cudaStr
     constexpr unsigned threads = 256;
     const auto blocks = static_cast<unsigned>(bytes / (threads * sizeof(uint4)) + 1);
     void *arguments[] = {&to, &from, &bytes};
-    return cudaLaunchKernel(il_copy_bytes, blocks, threads, arguments, 0, stream);
+    return cudaLaunchKernel(reinterpret_cast<const void *>(il_copy_bytes), blocks, threads,
+                            arguments, 0, stream);
 }
 
 /* A block takes all of a processor's shared memory, of which every other block needs a little. On
@@ -60,11 +61,13 @@ cudaError_t il_gpu_launch_hold(const il_chip *chip, size_t processors, unsigned 
     void *arguments[] = {&number, &nanoseconds};
     return error != cudaSuccess
                ? error
-               : cudaLaunchKernel(il_hold_processor, static_cast<unsigned>(processors), 1024,
-                                  arguments, shared_bytes, stream);
+               : cudaLaunchKernel(reinterpret_cast<const void *>(il_hold_processor),
+                                  static_cast<unsigned>(processors), 1024, arguments, shared_bytes,
+                                  stream);
 }
 
 cudaError_t il_gpu_launch_release(unsigned long long number, cudaStream_t stream) {
     void *arguments[] = {&number};
-    return cudaLaunchKernel(il_release_processors, 1, 1, arguments, 0, stream);
+    return cudaLaunchKernel(reinterpret_cast<const void *>(il_release_processors), 1, 1, arguments,
+                            0, stream);
 }

@@ -175,7 +175,8 @@ int il_halo_load_kernels(int *blocks_per_processor) {
 int il_halo_launch(const il_tile_job *job, void *stream) {
     void *arguments[] = {const_cast<il_tile_job *>(job)};
     const unsigned resident = job->notices.blocks;
-    return cudaLaunchKernel(resident ? il_halo_notified : il_halo_move,
-                            resident ? resident : job->end - job->first, threads, arguments, 0,
-                            static_cast<cudaStream_t>(stream));
+    return cudaLaunchKernel(
+        reinterpret_cast<const void *>(resident ? il_halo_notified : il_halo_move),
+        resident ? resident : job->end - job->first, threads, arguments, 0,
+        static_cast<cudaStream_t>(stream));
 }
