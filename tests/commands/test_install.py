@@ -165,3 +165,4 @@ def test_an_old_nvcc_is_named_and_left_out(tmp_path, wanted, status):
     )
     assert result.returncode == status, result.stderr
     assert "CUDA 11.5, and 12.0 is the least" in " ".join((result.stdout + result.stderr).split())
+    assert str(nvcc) not in (tmp_path / "build" / "CMakeCache.txt").read_text()
