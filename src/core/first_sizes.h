@@ -1,4 +1,4 @@
-/* The size that each size-tagged struct had when it was first released, by its last field then.
+/* The size of each option and result struct at its first release, by its last field then.
  * No program has a smaller one. A line here stays as it is when its struct grows. */
 #ifndef IL_CORE_FIRST_SIZES_H
 #define IL_CORE_FIRST_SIZES_H
