@@ -74,7 +74,8 @@ class Worker:
                 )
             if tuple(result.shape[:1]) != (items,):
                 raise ValueError(f"fn returned shape {tuple(result.shape)} for {items} items")
-        return [self._framework.adopt(result) for result in results]
+        # The other frameworks store from whatever kinds they have, or raise.
+        return list(map(NUMPY.adopt, results)) if self._framework is NUMPY else results
 
     def first_results(self, items: int) -> tuple[list[NDArray[Any]], bool]:
         """Of the first items, outside the pipeline. Also tells if fn returned a sequence."""
@@ -106,20 +107,18 @@ class Worker:
             framework.assign(target, result)
 
     def _fill(self, sources: list[Array], targets: list[Array], as_sequence: bool) -> None:
-        shapes = [tuple(target.shape) for target in targets]
+        footprints = list(map(self._framework.footprint, targets))
+        items = len(targets[0])
         returned = self._call(sources, out=tuple(targets) if as_sequence else targets[0])
-        for target, shape in zip(targets, shapes, strict=True):
-            if tuple(target.shape) != shape:  # as PyTorch's out= does, with only a warning
-                raise ValueError(
-                    f"fn changed the shape of out from {shape} to {tuple(target.shape)}"
-                )
+        if footprints != list(map(self._framework.footprint, targets)):
+            raise ValueError("fn changed the layout or memory of out, and must only fill it")
         if returned is None:
             return
-        results = self._results(returned, shapes[0][0])
-        # A result may lie in an output that is stored before it.
-        for index, (result, target) in enumerate(zip(results, targets, strict=False)):
-            if result is not target:
-                results[index] = self._framework.copy(result)
+        results = self._results(returned, items)
+        pairs = enumerate(zip(results, targets, strict=False))
+        unstored = [index for index, (result, target) in pairs if result is not target]
+        for index in unstored[1:]:  # it may lie in an output that is stored before it
+            results[index] = self._framework.copy(results[index])
         self._store(results, targets)
 
     def on_chunk(self, outputs: Arrays, may_fill: bool, as_sequence: bool) -> "OnChunk":

@@ -62,8 +62,7 @@ def to_device(
     target = choose(framework)
     place = device_for(target, device).place
     if (dtype := target.parse_dtype(source.dtype)) != source.dtype.name:
-        if source.dtype.kind in "iu":
-            require_kept(source, dtype, "the array", target)
+        require_kept(source, dtype, "the array", target, may_round=True)
         source = source.astype(dtype)
     return _copy(source, NUMPY, None, target, place)
 

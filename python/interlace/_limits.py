@@ -47,8 +47,19 @@ class Limits(NamedTuple):
             raise TypeError("give chunk_items or max_chunk_items, and not both")
         return limits._replace(chunk_items=min(limits.chunk_items, count))
 
-    def first_chunk_items(self) -> int:
-        return self.chunk_items or min(self.max_chunk_items or sys.maxsize, _FIRST_CHUNK_ITEMS)
+    def first_chunk_items(self, inputs: Arrays, after: int) -> int:
+        """Of the chunk that runs before there are outputs. `after` is its halo."""
+        count = len(inputs[0])
+        each = sum(map(item_bytes, inputs)) + self.working_bytes_per_item
+        fitting = self.device_budget // each if self.device_budget else sys.maxsize
+        most = min(self.max_chunk_items or sys.maxsize, max(fitting - after, 1))
+        items = min(self.chunk_items or min(most, _FIRST_CHUNK_ITEMS), count)
+        if (held := min(items + after, count)) > fitting:
+            raise MemoryError(
+                f"a chunk of {held} items needs {held * each} bytes for its inputs and working "
+                f"memory but the budget is {self.device_budget}"
+            )
+        return items
 
     def shared(self, arrays: Arrays, halo: int, framework: Framework, device: Device) -> "Limits":
         """Takes the function's working memory out of the budget, which leaves the buffers' part."""
@@ -60,9 +71,10 @@ class Limits(NamedTuple):
         budget = self.device_budget or framework.free_bytes(device.place)
         fitting = max(budget // (working + _CHUNKS_IN_FLIGHT * buffered) - halo, 1)
         items = self.chunk_items or min(self.max_chunk_items or fitting, fitting)
-        if (needed := (items + halo) * working) >= budget:
+        held = min(items + halo, len(arrays[0]))
+        if (needed := held * working) >= budget:
             raise MemoryError(
-                f"a chunk of {items + halo} items needs {needed} bytes of working memory but the "
+                f"a chunk of {held} items needs {needed} bytes of working memory but the "
                 f"{'budget' if self.device_budget else 'free memory'} is {budget}"
             )
         most = 0 if self.chunk_items else items

@@ -129,7 +129,7 @@ def pipeline(
     heads: list[NDArray[Any]] = []
     done = start = 0
     if outputs is None:
-        done = min(given.shared(sources, before + after, chosen, opened).first_chunk_items(), count)
+        done = given.first_chunk_items(sources, after)
         heads, as_sequence = worker.first_results(done + after)
         start = count if done == count else max(done - before, 0)
         made = [np.empty((count, *head.shape[1:]), head.dtype) for head in heads]
@@ -163,7 +163,7 @@ def pipeline(
             try:
                 _run_making_room(run, worker, lambda: chosen.release_cache(opened.place))
             except MemoryError as error:
-                if limits != given:
+                if limits != given and "device_budget" in str(error):
                     error.add_note(
                         f"fn's working memory left {limits.device_budget} bytes for the buffers."
                     )

@@ -47,7 +47,7 @@ def _refuse_gradient(framework: Framework, what: str, *arrays: Array) -> None:
 
 def _initial_number(initial: Any) -> Any:
     own = framework_of(initial)
-    own.place(initial)  # which refuses a tracer
+    own.refuse_tracer(initial)
     if own.needs_gradient(initial):
         raise RuntimeError("initial requires a gradient, which it cannot get; detach() it")
     if np.ndim(initial) != 0:
@@ -265,7 +265,7 @@ def linear_recurrence(
     framework = framework_of(lead)
     place = framework.place(lead)
     given = {"factors": factors, "addends": addends}
-    scalars = {role for role, value in given.items() if type(value) in framework.number_types}
+    scalars = {role for role, value in given.items() if framework.is_number(value)}
     arrays = {
         role: companion(given[role], role, framework, place, may_round=True)
         for role in given.keys() - scalars

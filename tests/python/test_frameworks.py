@@ -136,6 +136,8 @@ def test_integers_and_keys_that_jax_would_change_are_refused():
         interlace.scan(array, keys=np.array([1.7e9, 1.7e9 + 1]))
     with pytest.raises(ValueError, match="change in jax's int32"):
         interlace.to_device(np.array([2**40 + 1]), framework="jax", device="host")
+    with pytest.raises(ValueError, match="change in jax's int32"):
+        interlace.linear_recurrence(array, [2**32 + 1, 0])
 
 
 def test_jax_results_stay_on_their_cpu(fresh):

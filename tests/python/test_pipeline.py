@@ -261,14 +261,16 @@ def test_a_result_may_lie_in_another_output(run):
     assert np.array_equal(same, ROWS)
 
 
-def test_a_chunk_is_charged_for_no_more_items_than_there_are(run):
-    limits = {"chunk_items": 10**7, "max_chunk_items": None, "device_budget": 10**6}
+@pytest.mark.parametrize("more", [{}, {"halo": 500, "working_bytes_per_item": 700}])
+def test_a_chunk_is_charged_for_no_more_items_than_there_are(run, more):
+    limits = {"chunk_items": 10**7, "max_chunk_items": None, "device_budget": 10**6, **more}
     assert np.array_equal(run(abs, ROWS, np.empty_like(ROWS), **limits), ROWS)
 
 
-def test_the_first_chunk_keeps_to_the_budget_too(run):
-    with pytest.raises(MemoryError, match="working memory"):
-        run(pytest.fail, ROWS, device_budget=2**20, working_bytes_per_item=2**20)
+@pytest.mark.parametrize("more", [{"working_bytes_per_item": 1000}, {"halo": (0, 900)}])
+def test_the_first_chunk_keeps_to_the_budget_too(run, more):
+    with pytest.raises(MemoryError, match="the budget is 1000"):
+        run(pytest.fail, ROWS, device_budget=1000, **more)
 
 
 def test_a_refusal_says_where_the_rest_of_the_budget_went():
@@ -276,3 +278,14 @@ def test_a_refusal_says_where_the_rest_of_the_budget_went():
     with pytest.raises(MemoryError) as refusal:
         interlace.pipeline(abs, ROWS, (), framework="numpy", device="sim", **limits)
     assert "left 4000 bytes" in refusal.value.__notes__[0]
+    with pytest.raises(MemoryError, match="pinned") as refusal:
+        interlace.pipeline(
+            abs,
+            ROWS,
+            (),
+            framework="numpy",
+            device="sim",
+            pinned_budget=1,
+            working_bytes_per_item=16,
+        )
+    assert not hasattr(refusal.value, "__notes__")

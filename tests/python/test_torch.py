@@ -188,20 +188,23 @@ def test_initial_loses_no_gradient(leaf):
         assert interlace.scan(leaf, initial=first)[0] == 2 * first
 
 
-def test_numpys_scalars_take_the_tensors_dtype(leaf):
-    found = interlace.linear_recurrence(np.float64(0.5), leaf.new_ones(3, dtype=torch.float32))
-    assert found.dtype == torch.float32
-    assert found.tolist() == [1, 1.5, 1.75]
+@pytest.mark.parametrize("scalar", [np.float64, np.uint32, np.int16])
+def test_numpys_scalars_take_the_tensors_dtype(leaf, scalar):
+    found = interlace.linear_recurrence(scalar(2), leaf.new_ones(3, dtype=torch.float16))
+    assert found.dtype == torch.float16
+    assert found.tolist() == [1, 3, 7]
 
 
+@pytest.mark.parametrize(
+    "fn",
+    [
+        lambda x, out: torch.sum(x, 1, out=out),
+        lambda x, out: torch.mul(x.T.contiguous().T, 2, out=out.resize_(0)),
+        lambda x, out: out.set_(x * 2),
+    ],
+)
 @pytest.mark.filterwarnings("ignore:An output with one or more elements was resized")
-def test_a_pipeline_notices_that_out_was_resized():
+def test_a_pipeline_notices_that_out_was_changed(fn):
     rows = np.ones((4, 3), "f4")
-    with pytest.raises(ValueError, match=r"changed the shape of out from \(4, 3\) to \(4,\)"):
-        interlace.pipeline(
-            lambda x, out: torch.sum(x, 1, out=out),
-            rows,
-            np.empty_like(rows),
-            framework="torch",
-            chunk_items=4,
-        )
+    with pytest.raises(ValueError, match="must only fill it"):
+        interlace.pipeline(fn, rows, np.empty_like(rows), framework="torch", chunk_items=4)

@@ -64,9 +64,11 @@ def require_together(given: object, role: str, framework: Framework, place: int)
         raise TypeError(f"{role} is of {own.name} but the array is of {framework.name}")
 
 
-def require_kept(source: Array, dtype: str, role: str, framework: Framework) -> None:
-    """`source` is NumPy's, and `dtype` what it becomes in the framework."""
-    is_narrowed = dtype != source.dtype.name
+def require_kept(
+    source: Array, dtype: str, role: str, framework: Framework, *, may_round: bool
+) -> None:
+    """`source` is NumPy's, and `dtype` what it becomes in the framework. Integers never round."""
+    is_narrowed = dtype != source.dtype.name and (source.dtype.kind in "iu" or not may_round)
     if is_narrowed and not np.array_equal(source.astype(dtype), source, equal_nan=True):
         raise ValueError(f"{role} has values that change in {framework.name}'s {dtype}")
 
@@ -79,8 +81,7 @@ def companion(
     if framework_of(given) is NUMPY and (place == CPU or not is_array):
         source = NUMPY.adopt(given)
         brought = framework.from_numpy(source, place)
-        if not may_round:
-            require_kept(source, framework.dtype_of(brought), role, framework)
+        require_kept(source, framework.dtype_of(brought), role, framework, may_round=may_round)
         return brought
     require_together(given, role, framework, place)
     return framework.adopt(given)

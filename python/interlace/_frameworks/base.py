@@ -49,8 +49,6 @@ class Framework(ABC):
     has_streams = True
     works_on_cpu = True
     memory_error: type[Exception] = MemoryError
-    # Beside an array, these take its dtype.
-    number_types: tuple[type, ...] = (bool, int, float)
 
     @abstractmethod
     def place(self, array: Array) -> int: ...
@@ -94,6 +92,10 @@ class Framework(ABC):
         """For frameworks that tell more devices apart than places do."""
         return self.empty(shape, dtype, place)
 
+    def is_number(self, value: object) -> bool:
+        """Whether it takes the dtype of the arrays beside it."""
+        return type(value) in (bool, int, float)
+
     def scalar(self, value: float, dtype: str, place: int) -> Array:
         """A 0-d array, without waiting for the GPU."""
         return self.from_numpy(np.array(value, dtype), place)
@@ -115,6 +117,9 @@ class Framework(ABC):
 
     def stream(self, place: int) -> int:
         return 0
+
+    def refuse_tracer(self, array: Array) -> None:  # noqa: B027 (most have none)
+        """Raises if it only stands for values to come."""
 
     def needs_gradient(self, array: Array) -> bool:
         return False
@@ -141,6 +146,10 @@ class Framework(ABC):
     def wrap(self, window: Window, dtype: np.dtype[Any], place: int) -> Array:
         """A flat array of the window's memory."""
         return np.asarray(HostWindow(window)).view(dtype)
+
+    def footprint(self, array: Array) -> object:
+        """It changes if the array comes to cover other memory, or the same in another way."""
+        return array.shape, array.dtype
 
     def release_cache(self, place: int) -> None:  # noqa: B027 (most have none)
         """Gives back the memory that its pool holds unused."""

@@ -18,18 +18,17 @@ def _device(place: int) -> Any:
     return next(gpu for gpu in jax.local_devices(backend="cuda") if gpu.local_hardware_id == place)
 
 
-def _refuse_tracer(array: Array) -> None:
-    if isinstance(array, jax.core.Tracer):
-        raise TypeError("Interlace cannot run under jax.jit, jax.grad or jax.vmap")
-
-
 class Jax(Framework):
     name = "jax"
     module = jax.numpy
     has_streams = False
 
+    def refuse_tracer(self, array: Array) -> None:
+        if isinstance(array, jax.core.Tracer):
+            raise TypeError("Interlace cannot run under jax.jit, jax.grad or jax.vmap")
+
     def place(self, array: Array) -> int:
-        _refuse_tracer(array)
+        self.refuse_tracer(array)
         device, *others = array.devices()
         if others or device.platform not in ("cpu", *_GPU_PLATFORMS):
             raise ValueError(f"the array is on {array.devices()}, and not on one CPU or CUDA GPU")
@@ -48,7 +47,7 @@ class Jax(Framework):
         return jax.device_put(array, _device(place))
 
     def export(self, array: Array) -> object:
-        _refuse_tracer(array)  # under jit, what is made of a plain array is one too
+        self.refuse_tracer(array)  # under jit, what is made of a plain array is one too
         return array.block_until_ready().__dlpack__()
 
     def packed(self, array: Array) -> Array:

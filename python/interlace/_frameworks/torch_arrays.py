@@ -46,19 +46,24 @@ def _dtype(name: str) -> Any:
     return dtype
 
 
-def _has_memory(tensor: Array) -> bool:
-    """DLPack would export one without as a null pointer plus its offset."""
+def _is_plain(tensor: Array) -> bool:
+    """Whether its memory holds its values. DLPack gives a null pointer if it has none."""
     try:
-        return bool(tensor.untyped_storage().data_ptr() or not tensor.numel())
+        if not tensor.untyped_storage().data_ptr() and tensor.numel():
+            return False
     except RuntimeError:
         return False
+    return not (tensor.is_neg() or tensor.is_conj() or tensor.is_nested)
 
 
-def _require_memory(tensor: Array, role: str) -> None:
-    if not (_has_memory(tensor) or tensor._is_zerotensor()):
+def _require_lazy(tensor: Array, role: str) -> None:
+    """Of one that is not plain: negated, conjugated, or zeros without memory."""
+    if tensor.layout is not torch.strided or tensor.is_nested:
+        raise TypeError(f"{role} is sparse or nested; make it dense first")
+    if not (tensor.is_neg() or tensor.is_conj() or tensor._is_zerotensor()):
         raise TypeError(
-            f"{role} has no memory of its own: it wraps other tensors, as a distributed or masked "
-            "one does, or its storage was freed; give a plain tensor"
+            f"{role} has no memory of its own: it is distributed, masked, fake, freed or under "
+            "torch.func; give a plain tensor"
         )
 
 
@@ -66,7 +71,6 @@ class Torch(Framework):
     name = "torch"
     module = torch
     memory_error = torch.cuda.OutOfMemoryError
-    number_types = (*Framework.number_types, np.float64, np.float32, np.int64, np.int32)
 
     def place(self, array: Array) -> int:
         if _is_jit_tracing() or (torch._C._len_torch_dispatch_stack() and _makes_fx_graph()):
@@ -94,12 +98,10 @@ class Torch(Framework):
         return array.contiguous()
 
     def adopt(self, array: Any) -> Array:
-        if array.layout is not torch.strided or array.is_nested:
-            raise TypeError("the tensor is sparse or nested; make it dense first")
-        if self.can_export(array):
+        if _is_plain(array):
             return array
-        _require_memory(array, "the tensor")
-        return array.clone()
+        _require_lazy(array, "the tensor")
+        return self.adopt(array.clone())  # a lazy one may have no memory either
 
     def parse_dtype(self, dtype: Any) -> str:
         if isinstance(dtype, torch.dtype):
@@ -109,6 +111,9 @@ class Torch(Framework):
     def dtype_of_totals(self, dtype: str) -> str:
         """As torch.cumsum, since few of PyTorch's functions take uint64."""
         return "int64" if dtype in TOTALS and dtype != "uint64" else dtype
+
+    def is_number(self, value: object) -> bool:
+        return super().is_number(value) or isinstance(value, np.bool_ | np.integer | np.floating)
 
     def scalar(self, value: float, dtype: str, place: int) -> Array:
         return torch.full((), value, dtype=_dtype(dtype), device=_device(place))
@@ -130,7 +135,8 @@ class Torch(Framework):
         return may_be_dual and forward_ad.unpack_dual(array).tangent is not None
 
     def begin_writing(self, out: Array) -> None:
-        _require_memory(out, "out")
+        if not _is_plain(out):
+            _require_lazy(out, "out")
         if self.needs_gradient(out):
             raise RuntimeError("out requires a gradient, so it cannot be written")
         if not out.is_inference():
@@ -138,8 +144,7 @@ class Torch(Framework):
             torch.autograd.graph.increment_version(out)
 
     def can_export(self, out: Array) -> bool:
-        """Some tensors are lazy: negated, conjugated, or zeros without memory."""
-        return _has_memory(out) and not (out.is_neg() or out.is_conj())
+        return _is_plain(out)
 
     def assign(self, out: Array, values: Array) -> None:
         out.copy_(values)
@@ -162,6 +167,10 @@ class Torch(Framework):
         else:
             raw = torch.as_tensor(GpuWindow(window), device=_device(place))
         return raw.view(_dtype(dtype.name))
+
+    def footprint(self, array: Array) -> object:
+        """Its out= may resize a tensor or give it other strides, with a warning at most."""
+        return array.shape, array.is_contiguous(), array.data_ptr()
 
     def release_cache(self, place: int) -> None:
         torch.cuda.empty_cache()
