@@ -17,12 +17,12 @@ template <class Struct> inline Struct il_empty() {
     return value;
 }
 
-template <class Struct> inline const Struct *il_address_of(const Struct &value) {
+template <class Struct> inline const Struct *il_address_of(const Struct &value) noexcept {
     return &value;
 }
 
 template <class Before, class Struct, class After>
-inline const Struct *il_between(Before, const Struct *value, After) {
+inline const Struct *il_between(Before /*unused*/, const Struct *value, After /*unused*/) noexcept {
     return value;
 }
 

@@ -31,8 +31,8 @@ static int use_every_idiom(void) {
     int negated[5] = {0};
     int copied[5] = {0};
     int finished = 0;
-    int int_bytes =
-        sizeof(int); // NOLINT(misc-const-correctness): a variable int must do for a size
+    // NOLINTNEXTLINE(misc-const-correctness): a variable int must do for a size
+    int int_bytes = sizeof(int);
     il_device *host = NULL;
     il_device *sim = NULL;
     il_pipeline *p = NULL;
