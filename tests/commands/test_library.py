@@ -1,4 +1,5 @@
 import re
+import shutil
 import subprocess
 from pathlib import Path
 
@@ -42,3 +43,15 @@ def test_it_needs_only_the_c_library():
     needed = re.findall(r"NEEDED\s+(\S+?)\.so", inspect("objdump", "-p"))
     others = [n for n in needed if not re.fullmatch(r"ld-.*|lib(dl|rt|pthread|asan|ubsan|tsan)", n)]
     assert others == ["libc"]
+
+
+@pytest.mark.parametrize(
+    ("program", "name"), [("cumsum", "libinterlace.so.0"), ("test-pretender", "libcupti.so")]
+)
+def test_programs_keep_to_this_builds_libraries(tmp_path, program, name):
+    if not (BIN / program).exists():
+        pytest.skip("built without the recorder")
+    shutil.copy(LIBRARY, tmp_path / name)
+    loaded = inspect("env", f"LD_LIBRARY_PATH={tmp_path}", "ldd", library=BIN / program)
+    [path] = re.findall(rf"{name} => (\S+)", loaded)
+    assert Path(path).resolve().is_relative_to(LIBRARY.parent.resolve())
