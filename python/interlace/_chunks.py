@@ -102,7 +102,7 @@ class Worker:
                     f"fn returned items of shape {tuple(result.shape[1:])} for an output whose "
                     f"items have {tuple(target.shape[1:])}"
                 )
-            if not can_store(framework.dtype_of(result), framework.dtype_of(target)):
+            if not can_store(result.dtype, target.dtype):
                 raise TypeError(f"fn returned {result.dtype} for an output of {target.dtype}")
             framework.assign(target, result)
 

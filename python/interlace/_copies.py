@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 from . import _native
 from ._devices import CPU, Device, name_of, open_device
+from ._dtypes import can_store
 from ._frameworks import NUMPY, Array, Framework, choose, framework_of, require_kept, type_name
 from ._results import can_fill, check_out, deliver
 
@@ -38,6 +39,8 @@ def _copy(source: Array, origin: Framework, out: Array, target: Framework, place
         raise TypeError(f"the array has dtype {source.dtype}; only numbers and bool are copied")
     if out is not None:
         check_out(out, source.shape, target, place)
+        if not can_store(source.dtype, out.dtype):
+            raise TypeError(f"the array has dtype {dtype}, which out's {out.dtype} cannot hold")
     exported = origin.export(origin.packed(source))
     is_direct = can_fill(out, dtype, target, apart_from=exported, packed=True)
     result = out if is_direct else target.empty(source.shape, dtype, place)

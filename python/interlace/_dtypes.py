@@ -1,5 +1,7 @@
 """Element types, by NumPy's names for them, which all frameworks share."""
 
+from typing import Any
+
 import numpy as np
 
 SIGNED = ("int8", "int16", "int32", "int64")
@@ -35,12 +37,20 @@ def promote(a: str, b: str) -> str:
     return np.promote_types(*("float32" if name == "bfloat16" else name for name in (a, b))).name
 
 
-def can_store(source: str, target: str) -> bool:
-    """NumPy's same_kind rule."""
-    if source == target:
-        return True
-    source, target = ("float16" if name == "bfloat16" else name for name in (source, target))
-    return np.can_cast(source, target, "same_kind")
+def _of_like_kind(dtype: object) -> np.dtype[Any]:
+    name = str(dtype).removeprefix("torch.")
+    if name.startswith(("float", "bfloat")):
+        return np.dtype(float)
+    if name.startswith("complex"):
+        return np.dtype(complex)
+    return dtype if isinstance(dtype, np.dtype) else np.dtype(name)
+
+
+def can_store(source: object, target: object) -> bool:
+    """NumPy's same_kind rule. It takes any framework's dtypes, since names leave out fields."""
+    return source is target or np.can_cast(
+        _of_like_kind(source), _of_like_kind(target), "same_kind"
+    )
 
 
 def _holds(name: str, number: float) -> bool:

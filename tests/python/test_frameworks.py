@@ -105,6 +105,18 @@ def test_copies_fill_out(writable):
     assert np.array_equal(back.T, GRID)
 
 
+@pytest.mark.parametrize(("given", "narrower"), [("f4", "i1"), ("c8", "f8"), ("i4", "?")])
+def test_copies_do_not_convert_to_a_lesser_kind(writable, given, narrower):
+    source, back = np.full(2, 300, given), np.zeros(2, narrower)
+    there = writable.make(back)
+    with pytest.raises(TypeError, match="cannot hold"):
+        interlace.to_device(source, there)
+    with pytest.raises(TypeError, match="cannot hold"):
+        interlace.to_host(writable.make(source), back)
+    assert not back.any()
+    assert not writable.read(there).any()
+
+
 def test_kinds_do_not_mix(kind):
     if kind.framework == "numpy":
         pytest.skip("it is the other kind")

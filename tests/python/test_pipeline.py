@@ -289,3 +289,14 @@ def test_a_refusal_says_where_the_rest_of_the_budget_went():
             working_bytes_per_item=16,
         )
     assert not hasattr(refusal.value, "__notes__")
+
+
+def test_structures_and_strings_are_converted_as_numpy_would():
+    def through(fn, array, dtype):
+        return interlace.pipeline(fn, array, np.zeros(len(array), dtype), framework="numpy")
+
+    pairs = np.array([(1.5, 2), (3, 4)], "f4,f4")
+    assert through(np.copy, pairs, "f8,f8").tolist() == pairs.tolist()
+    assert through(lambda chunk: chunk.astype(str), np.arange(2), "U30").tolist() == ["0", "1"]
+    with pytest.raises(TypeError, match="for an output of"):
+        through(np.copy, pairs, "i4,i4")
