@@ -124,7 +124,8 @@ static bool scan_by_groups_of_lines(const call *c, size_t axis) {
     const size_t length = in->lengths[across];
     size_t step = length;
     if (in->on_host && across != axis) {
-        const size_t stride_bytes = il_max(view_step(in, across), 1) * in->element_bytes;
+        const view *moving = view_step(in, across) > 0 ? in : &c->arrays[OUT];
+        const size_t stride_bytes = il_max(view_step(moving, across), 1) * moving->element_bytes;
         step = il_max(PIECE_BYTES / (in->count / length * c->arrays[OUT].element_bytes),
                       il_div_up(LEAST_PIECE_WIDTH_BYTES, stride_bytes));
     }

@@ -66,6 +66,7 @@ def test_python_runs_during_a_scan():
     [
         "interlace.cumsum(ones, out=out)",
         "interlace.cumsum(ones.reshape(-1, 64), 1, out=out.reshape(-1, 64))",
+        "interlace.cumsum(numpy.broadcast_to(1, (64, 2**21 + 1)), 1, out=out.reshape(64, -1))",
         "interlace.pipeline(abs, ones, out)",
     ],
 )
