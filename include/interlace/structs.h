@@ -36,7 +36,8 @@ inline const Struct *il_between(Before /*unused*/, const Struct *value, After /*
 
 /* C++17 has designated initialisers only as an extension, refuses an int for a size_t in them, and
  * warns of omitted fields. The lambdas give the pragmas a place to stand. The fields stay outside
- * them, so that their temporaries last as long as the struct. */
+ * them, so that their temporaries last as long as the struct. GCC cannot parse this in a default
+ * member initialiser. */
 /* clang-format off */
 #define IL_OPTIONS(type, ...)                                                                      \
     il_between([] {                                                                                \
