@@ -1,5 +1,4 @@
 /* Measures how fast some numbers of threads move data between a small ring and main memory. */
-#include <math.h>
 #include <string.h>
 
 #include "core/clock.h"
@@ -52,16 +51,12 @@ static size_t slices_for(size_t threads) {
 
 static double measure(il_pool *pool, bench *b, size_t threads) {
     const size_t slices = slices_for(threads);
-    double fastest = INFINITY;
-    for (int repeat = 0; repeat < REPEATS; repeat++) {
-        const double start = il_now();
-        for (b->first_slice = 0; b->first_slice < slices; b->first_slice += RING_SLICES)
-            il_pool_for(pool, threads, RING_SLICES, drain_slice, b);
-        for (b->first_slice = 0; b->first_slice < slices; b->first_slice += RING_SLICES)
-            il_pool_for(pool, threads, RING_SLICES, fill_slice, b);
-        fastest = il_fmin(fastest, il_now() - start);
-    }
-    return 2.0 * (double)(slices * SLICE_BYTES) / fastest;
+    const double start = il_now();
+    for (b->first_slice = 0; b->first_slice < slices; b->first_slice += RING_SLICES)
+        il_pool_for(pool, threads, RING_SLICES, drain_slice, b);
+    for (b->first_slice = 0; b->first_slice < slices; b->first_slice += RING_SLICES)
+        il_pool_for(pool, threads, RING_SLICES, fill_slice, b);
+    return 2.0 * (double)(slices * SLICE_BYTES) / (il_now() - start);
 }
 
 il_status il_calibrate_staging(il_device *device, il_rates *rates) {
@@ -71,8 +66,13 @@ il_status il_calibrate_staging(il_device *device, il_rates *rates) {
     IL_TRY(il_pages_alloc(slices * SLICE_BYTES, &memory));
     il_pool_for(device->pool, most_threads, slices, touch_slice, memory);
     bench b = {.ring = memory, .array = (char *)memory + RING_SLICES * SLICE_BYTES};
-    for (size_t i = 0; i < rates->staging_points; i++)
-        rates->staging_bytes_per_second[i] = measure(device->pool, &b, rates->staging_threads[i]);
+    /* A count's repeats lie apart, so that one disturbance does not spoil them all. */
+    double fastest[IL_STAGING_POINTS] = {0};
+    for (int repeat = 0; repeat < REPEATS; repeat++) {
+        for (size_t i = 0; i < rates->staging_points; i++)
+            fastest[i] = il_fmax(fastest[i], measure(device->pool, &b, rates->staging_threads[i]));
+    }
+    memcpy(rates->staging_bytes_per_second, fastest, sizeof fastest);
     il_pages_free(memory);
     return IL_OK;
 }

@@ -5,8 +5,9 @@
 /* Staging has to outrun the bus by this much, to catch up after a thread is descheduled. */
 static const double STAGING_HEADROOM = 1.5;
 
-/* Beside a copy engine each thread is slower than calibrated, so more help unless they did harm. */
-static const double NO_SLOWER = 0.95;
+/* Beside a copy engine each thread is slower than calibrated, and a brief disturbance lowers the
+ * rates of many threads most. So more are taken unless they fell below this share of the best. */
+static const double COLLAPSE = 2.0 / 3;
 
 /* Less than this is done before another thread has woken up. */
 static const size_t BYTES_PER_THREAD = 256 * IL_KIB;
@@ -41,9 +42,11 @@ size_t il_plan_staging_threads(const il_rates *rates, const il_traffic *traffic)
                 (double)il_flow_bytes(&traffic->down) / rates->download_bytes_per_second);
     const double enough = STAGING_HEADROOM * (double)staged_bytes / bus_seconds;
     const double *rate = rates->staging_bytes_per_second;
+    double best = rate[0];
     size_t chosen = 0;
     for (size_t i = 1; i < rates->staging_points && rate[chosen] < enough; i++) {
-        if (rate[i] > NO_SLOWER * rate[chosen])
+        best = il_fmax(best, rate[i]);
+        if (rate[i] > COLLAPSE * best)
             chosen = i;
     }
     return il_min(rates->staging_threads[chosen], il_div_up(staged_bytes, BYTES_PER_THREAD));

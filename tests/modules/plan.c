@@ -132,7 +132,7 @@ TEST(staging_takes_the_threads_that_the_bus_needs) {
     const il_flow direct = {.direct_bytes = 1000000000, .arrays = 1};
     assert_int_equal(il_plan_staging_threads(&RATES, &(il_traffic){direct, direct}), 0);
     assert_int_equal(il_plan_staging_threads(&RATES, &(il_traffic){staged, direct}), 2);
-    assert_int_equal(il_plan_staging_threads(&RATES, &(il_traffic){staged, staged}), 4);
+    assert_int_equal(il_plan_staging_threads(&RATES, &(il_traffic){staged, staged}), 8);
     assert_int_equal(il_plan_staging_threads(&RATES, &(il_traffic){.up.staged_bytes = 1000}), 1);
 
     il_model model;
@@ -142,6 +142,24 @@ TEST(staging_takes_the_threads_that_the_bus_needs) {
     il_model_traffic(&RATES, &(il_traffic){staged, staged}, 1, &model);
     assert_near(model.download.seconds, 0.125);
     assert_near(model.duplex_slowdown, 2);
+}
+
+TEST(a_dip_in_calibration_costs_no_threads_but_a_collapse_does) {
+    static const struct {
+        double with_12, with_16;
+        size_t threads;
+    } cases[] = {{57e9, 55e9, 16}, {30e9, 80e9, 16}, {45e9, 33e9, 12}, {30e9, 20e9, 8}};
+    const il_flow staged = {.staged_bytes = 1000000000, .arrays = 1};
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        const il_rates rates = {
+            .upload_bytes_per_second = 50e9,
+            .download_bytes_per_second = 50e9,
+            .staging_points = 4,
+            .staging_threads = {1, 8, 12, 16},
+            .staging_bytes_per_second = {9e9, 62e9, cases[i].with_12, cases[i].with_16}};
+        assert_int_equal(il_plan_staging_threads(&rates, &(il_traffic){staged, staged}),
+                         cases[i].threads);
+    }
 }
 
 TEST(host_data_is_faster_on_a_device_only_if_the_bus_outruns_the_cpu) {
@@ -212,6 +230,7 @@ int main(void) {
         cmocka_unit_test(every_plan_keeps_its_limits_and_beats_no_engine),
         cmocka_unit_test(threads_get_work_only_when_it_pays),
         cmocka_unit_test(staging_takes_the_threads_that_the_bus_needs),
+        cmocka_unit_test(a_dip_in_calibration_costs_no_threads_but_a_collapse_does),
         cmocka_unit_test(host_data_is_faster_on_a_device_only_if_the_bus_outruns_the_cpu),
         cmocka_unit_test(warm_up_is_discounted),
         cmocka_unit_test(a_notified_exchange_overlaps_the_stages_that_a_fused_one_adds_up)};
