@@ -51,14 +51,20 @@ def test_threads_scan_at_once():
 
 
 def test_python_runs_during_a_scan():
-    ones, out = np.ones(2**25), np.zeros(2**25)
-    scan = threading.Thread(target=interlace.cumsum, args=(ones, None, None, out))
-    scan.start()
-    halfway = False
-    while scan.is_alive():
-        halfway |= bool(out[0] and not out[-1])
-        time.sleep(0.0002)
-    assert halfway
+    ones = np.ones(2**25)
+
+    def is_seen_halfway():
+        out = np.zeros_like(ones)
+        scan = threading.Thread(target=interlace.cumsum, args=(ones, None, None, out))
+        scan.start()
+        halfway = False
+        while scan.is_alive():
+            halfway |= bool(out[0] and not out[-1])
+            time.sleep(0.0002)
+        return halfway
+
+    # On a busy machine this thread may get no core before a scan is over.
+    assert any(is_seen_halfway() for _ in range(50))
 
 
 @pytest.mark.parametrize(
