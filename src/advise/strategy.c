@@ -44,6 +44,11 @@ double il_memcpy_bytes_per_second(const il_graph_edit *edit) {
     return calibrated > 0 ? calibrated : USUAL_MEMCPY_BYTES_PER_SECOND;
 }
 
+bool il_is_filled_by_library(const il_graph_edit *edit, const il_gpu_op *op) {
+    return edit->context->framework == IL_CUPY && op && op->kind == IL_GPU_UPLOAD &&
+           op->host_memory == IL_HOST_PINNED;
+}
+
 il_gpu_task *il_pcie_copy_of(const il_task_graph *graph, const il_host_step *step) {
     if (step->dropped || il_task_count(step) != 1 || !il_role_copies(il_role_in(graph, step)))
         return NULL;

@@ -154,6 +154,10 @@ double il_memcpy_bytes_per_second(const il_graph_edit *edit);
 /* Filling a buffer takes at most this many times as long as a plain copy of its bytes. */
 #define IL_SLOWEST_FILL 2.0
 
+/* Returns whether the operation is an upload from CuPy's own pinned buffer, which CuPy fills inside
+ * each call that uploads an array. The operation may be NULL. */
+bool il_is_filled_by_library(const il_graph_edit *edit, const il_gpu_op *op);
+
 /* Returns the task of a step that only makes one PCIe copy, and NULL for any other step. */
 il_gpu_task *il_pcie_copy_of(const il_task_graph *graph, const il_host_step *step);
 

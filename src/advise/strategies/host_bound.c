@@ -89,10 +89,9 @@ static bool fills_buffer(ring_state state, double gap, const il_gpu_op *next) {
            gap * STAGED_BYTES_PER_SECOND <= (double)next->bytes;
 }
 
-/* CuPy copies an array into a pinned buffer of its own inside the call that uploads it, so the
- * program cannot do that ahead. */
+/* The program cannot fill a library's own buffer ahead. */
 static double library_filling_seconds(const il_graph_edit *edit, const il_gpu_op *next) {
-    return edit->context->framework == IL_CUPY && is_bulk_pinned_upload(next)
+    return il_is_filled_by_library(edit, next)
                ? IL_SLOWEST_FILL * (double)next->bytes / il_memcpy_bytes_per_second(edit)
                : 0;
 }

@@ -98,8 +98,7 @@ static void visit_copy(il_graph_edit *edit, upload_history *history, il_host_ste
     /* CuPy fills its pinned buffer for each upload, even if the buffer still holds that data. */
     const bool is_refilled =
         occupy(history, gpu, uploads ? operands->from : operands->to, id) != id ||
-        (edit->context->framework == IL_CUPY &&
-         il_op_of(graph, task)->host_memory == IL_HOST_PINNED);
+        il_is_filled_by_library(edit, il_op_of(graph, task));
     const il_id replaced = occupy(history, gpu, now.on_gpu, id);
     if (!uploads && replaced != id && replaced < history->seen.count &&
         history->seen.items[replaced].bytes == now.bytes) {
