@@ -252,17 +252,41 @@ def test_host_work_on_the_output_cannot_be_done_ahead(advise_on, downloaded, upl
     assert ("host_bound" in every_id(advise_on(p))) == found
 
 
-@pytest.mark.parametrize("prepares_input", [False, True])
-def test_set_up_before_the_first_kernel_starves_nothing(advise_on, prepares_input):
+@pytest.mark.parametrize("later_uploads", [0, 1, 5])
+def test_set_up_before_the_first_kernel_starves_nothing(advise_on, later_uploads):
     p = Program()
-    p.copy("HtoD", 64 * MIB)
-    p.work(20_000)
-    if prepares_input:
+    for _ in range(1 + later_uploads):
         p.copy("HtoD", 64 * MIB)
+        p.work(20_000)
     for _ in range(10):
         p.launch(1000)
     p.sync()
-    assert ("host_bound" in every_id(advise_on(p))) == prepares_input
+    assert "host_bound" not in every_id(advise_on(p))
+
+
+@pytest.mark.parametrize(
+    ("order", "found"),
+    [
+        pytest.param("upload work launch download", False, id="a reference before the kernel"),
+        pytest.param("upload launch work download", False, id="a reference after the kernel"),
+        pytest.param("upload launch work launch download", False, id="a reference after a warm-up"),
+        pytest.param("upload work long_launch download", True, id="it is quicker than the kernel"),
+        pytest.param("work upload launch download", True, id="it prepares the input"),
+        pytest.param("upload " + "work launch " * 4 + "download", True, id="it delays each launch"),
+    ],
+)
+def test_a_reference_for_each_result_starves_nothing(advise_on, order, found):
+    p = Program()
+    actions = {
+        "upload": lambda: p.copy("HtoD", MIB),
+        "work": lambda: p.work(20_000),
+        "launch": lambda: p.launch(1000),
+        "long_launch": lambda: p.launch(30_000),
+        "download": lambda: p.copy("DtoH", 4),
+    }
+    for action in order.split() * 6:
+        actions[action]()
+    assert ("host_bound" in every_id(advise_on(p))) == found
 
 
 @pytest.mark.parametrize(

@@ -1,7 +1,7 @@
 /* Finds long periods of host work during which the GPU is idle. The remedy does that work ahead of
  * time, which is impossible for work on the GPU's own output. It does not apply either to set-up
- * before the first kernel, to work that is done only once, or to filling a ring of staging buffers.
- */
+ * before the first kernel, to work that is done only once, to computing a reference for a result,
+ * or to filling a ring of staging buffers. */
 #include <math.h>
 
 #include "advise/strategy.h"
@@ -96,54 +96,6 @@ static double library_filling_seconds(const il_graph_edit *edit, const il_gpu_op
                : 0;
 }
 
-static idle_gaps idle_gaps_of(const il_graph_edit *edit) {
-    il_task_graph *graph = edit->graph;
-    const il_trace *trace = graph->trace;
-    double *busy_until = IL_NEW(double, trace->processes.count);
-    results *by_thread = IL_NEW(results, trace->threads.count);
-    ring_state *rings = IL_NEW(ring_state, trace->threads.count);
-    const il_gpu_op **next_ops = il_next_ops_of(graph);
-    const bool is_part = il_is_part_of_run(edit);
-    bool has_launched = is_part;
-    idle_gaps gaps = {0};
-    IL_EACH(il_host_step, step, graph->steps) {
-        const il_trace_call *call = il_call_of(graph, step);
-        const il_gpu_op *next = next_ops[step - graph->steps.items];
-        const bool is_before_upload = next && next->kind == IL_GPU_UPLOAD;
-        double movable = 0;
-        if (call) {
-            results *r = &by_thread[call->thread];
-            movable = step->gap - consume(r, step->gap, is_before_upload);
-            movable = il_fmin(movable, step->gap - library_filling_seconds(edit, next));
-            if ((!has_launched && !is_before_upload) ||
-                fills_buffer(rings[call->thread], step->gap, next))
-                movable = 0;
-            rings[call->thread] = ring_after(graph, step, rings[call->thread]);
-            track_results(graph, step, r);
-        }
-        if (call && il_is_steady(edit, step) && movable >= edit->context->overhead) {
-            const double since = il_fmax(busy_until[trace->threads.items[call->thread].process],
-                                         edit->context->steady_start);
-            const double idle = il_fmin(call->start - since, movable);
-            /* A part of a run may show only one turn of its loop. */
-            if (idle > 0)
-                IL_PUSH(gaps, (idle_gap){step, idle, is_before_upload,
-                                         is_before_upload && (is_part || !has_launched)});
-        }
-        IL_EACH_TASK(task, graph, step) {
-            const il_gpu_op *op = il_op_of(graph, task);
-            double *until = &busy_until[trace->streams.items[op->stream].process];
-            *until = il_fmax(*until, op->end);
-            has_launched |= op->kind == IL_GPU_KERNEL;
-        }
-    }
-    free((void *)next_ops);
-    free(rings);
-    free(by_thread);
-    free(busy_until);
-    return gaps;
-}
-
 static int compare_gaps(const void *one, const void *other) {
     return IL_ORDER(((const idle_gap *)other)->seconds, ((const idle_gap *)one)->seconds);
 }
@@ -160,6 +112,101 @@ static void keep_recurring(idle_gaps *gaps) {
             gaps->items[kept++] = *gap;
     }
     gaps->count = kept;
+}
+
+/* This describes what a thread has done since its last copy over the bus. */
+typedef struct stretch {
+    idle_gaps gaps;
+    double longest_gap;
+    double longest_kernel;
+} stretch;
+
+/* Moves the gaps to the list of all. If a download ends them, they prepared no input for that
+ * result, because it was already on the GPU. A compiled program computes its reference there, which
+ * takes longer than the kernel. Such gaps count only if they recur before the download. */
+static void end_stretch(const il_graph_edit *edit, bool at_download, stretch *s, idle_gaps *all) {
+    if (at_download && edit->context->framework == IL_PLAIN_CUDA &&
+        s->longest_gap > s->longest_kernel)
+        keep_recurring(&s->gaps);
+    IL_EACH(const idle_gap, gap, s->gaps)
+        IL_PUSH(*all, *gap);
+    free(s->gaps.items);
+    *s = (stretch){0};
+}
+
+static void track_stretch(const il_graph_edit *edit, const il_host_step *step, stretch *s,
+                          idle_gaps *all) {
+    s->longest_gap = il_fmax(s->longest_gap, step->gap);
+    IL_EACH_TASK(task, edit->graph, step) {
+        const il_gpu_op *op = il_op_of(edit->graph, task);
+        if (op->kind == IL_GPU_KERNEL)
+            s->longest_kernel = il_fmax(s->longest_kernel, op->end - op->start);
+        else if (il_is_pcie_copy(op))
+            end_stretch(edit, op->kind == IL_GPU_DOWNLOAD, s, all);
+    }
+}
+
+static bool has_kernels(const il_trace *trace) {
+    IL_EACH(const il_gpu_op, op, trace->ops) {
+        if (op->kind == IL_GPU_KERNEL)
+            return true;
+    }
+    return false;
+}
+
+static idle_gaps idle_gaps_of(const il_graph_edit *edit) {
+    il_task_graph *graph = edit->graph;
+    const il_trace *trace = graph->trace;
+    double *busy_until = IL_NEW(double, trace->processes.count);
+    results *by_thread = IL_NEW(results, trace->threads.count);
+    ring_state *rings = IL_NEW(ring_state, trace->threads.count);
+    stretch *stretches = IL_NEW(stretch, trace->threads.count);
+    const il_gpu_op **next_ops = il_next_ops_of(graph);
+    const bool is_part = il_is_part_of_run(edit);
+    const bool only_copies = !has_kernels(trace);
+    bool has_launched = is_part;
+    idle_gaps gaps = {0};
+    IL_EACH(il_host_step, step, graph->steps) {
+        const il_trace_call *call = il_call_of(graph, step);
+        const il_gpu_op *next = next_ops[step - graph->steps.items];
+        const bool is_before_upload = next && next->kind == IL_GPU_UPLOAD;
+        double movable = 0;
+        if (call) {
+            results *r = &by_thread[call->thread];
+            movable = step->gap - consume(r, step->gap, is_before_upload);
+            movable = il_fmin(movable, step->gap - library_filling_seconds(edit, next));
+            const bool is_set_up = !has_launched && !(only_copies && is_before_upload);
+            if (is_set_up || fills_buffer(rings[call->thread], step->gap, next))
+                movable = 0;
+            rings[call->thread] = ring_after(graph, step, rings[call->thread]);
+            track_results(graph, step, r);
+        }
+        if (call && il_is_steady(edit, step) && movable >= edit->context->overhead) {
+            const double since = il_fmax(busy_until[trace->threads.items[call->thread].process],
+                                         edit->context->steady_start);
+            const double idle = il_fmin(call->start - since, movable);
+            /* A part of a run may show only one turn of its loop. */
+            if (idle > 0)
+                IL_PUSH(stretches[call->thread].gaps,
+                        (idle_gap){step, idle, is_before_upload, is_before_upload && is_part});
+        }
+        IL_EACH_TASK(task, graph, step) {
+            const il_gpu_op *op = il_op_of(graph, task);
+            double *until = &busy_until[trace->streams.items[op->stream].process];
+            *until = il_fmax(*until, op->end);
+            has_launched |= op->kind == IL_GPU_KERNEL;
+        }
+        if (call)
+            track_stretch(edit, step, &stretches[call->thread], &gaps);
+    }
+    for (size_t i = 0; i < trace->threads.count; i++)
+        end_stretch(edit, false, &stretches[i], &gaps);
+    free(stretches);
+    free((void *)next_ops);
+    free(rings);
+    free(by_thread);
+    free(busy_until);
+    return gaps;
 }
 
 /* Workers prepare while the rest of the run goes on. Returns the fraction of the idle time that
