@@ -43,7 +43,7 @@ template <unsigned Threads> struct cuda_block {
     }
 
     IL_DEVICE_INLINE char *shared() const {
-        extern __shared__ uint4 memory[];
+        extern __shared__ __align__(IL_BANKS_BYTES) uint4 memory[];
         return reinterpret_cast<char *>(memory);
     }
 

@@ -20,11 +20,9 @@
 /* A pack is the widest load or store of a thread. The banks of shared memory hold eight. */
 enum { IL_PACK_BYTES = 16, IL_BANKS_BYTES = 128 };
 
-/* A plane holds one operand's elements of a tile, with padding against bank conflicts. */
+/* A plane holds one operand's elements of a tile. */
 IL_HOST_DEVICE unsigned il_plane_bytes(unsigned threads, size_t element_bytes) {
-    const unsigned run_bytes = IL_RUN_STEPS * (unsigned)element_bytes;
-    return threads * run_bytes +
-           (run_bytes > IL_BANKS_BYTES ? run_bytes : (unsigned)IL_BANKS_BYTES);
+    return threads * IL_RUN_STEPS * (unsigned)element_bytes;
 }
 
 /* The tree's levels have strides that are powers of two, so a node is skipped after every 32. */
@@ -48,7 +46,8 @@ typedef struct il_tile_plan {
     bool has_packs[IL_MOST_OPERANDS];
     unsigned slot_words; /* A tile publishes this many words. */
 
-    /* These are places in shared memory, which begins with the tree's nodes. */
+    /* These are places in shared memory, which begins with the tree's nodes. The planes begin at
+     * the first bank. */
     unsigned planes_at;
     unsigned stage_bytes;
     unsigned origins_at;

@@ -49,7 +49,7 @@ static void lay_out_shared(il_tile_plan *plan, const il_scan_problem *problem, u
     const unsigned value_plane = il_plane_bytes(threads, problem->request.in_bytes);
     plan->stage_bytes = il_plane_bytes(threads, il_operand_bytes(problem, IL_FACTORS)) +
                         value_plane + (problem->recurrence.results ? value_plane : 0);
-    reserve_shared(plan, il_node_slot(threads) * total_bytes(problem));
+    reserve_shared(plan, il_round_up(il_node_slot(threads) * total_bytes(problem), IL_BANKS_BYTES));
     plan->planes_at = reserve_shared(plan, (size_t)plan->stage_bytes << plan->loads_ahead);
     plan->origins_at = reserve_shared(plan, lines * IL_MOST_OPERANDS * sizeof(char *));
     plan->states_at = reserve_shared(plan, lines * 2 * il_operand_bytes(problem, IL_INITIAL));

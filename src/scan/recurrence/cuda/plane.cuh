@@ -4,7 +4,7 @@
  * then works on its own run. A plane's layout lets both steps avoid bank conflicts:
  *
  *     across lines   Row i has step i of every thread's run.
- *     along lines    Row i has pack i of every thread's run, in the order of the addresses. */
+ *     along lines    Each run is contiguous, and its packs are swizzled within each 128 bytes. */
 #ifndef IL_SCAN_RECURRENCE_CUDA_PLANE_CUH
 #define IL_SCAN_RECURRENCE_CUDA_PLANE_CUH
 
@@ -73,10 +73,7 @@ template <class Block, class T, bool Across> struct plane {
     static constexpr unsigned pack_items = IL_PACK_BYTES / bytes;
     static constexpr unsigned run_packs = IL_RUN_STEPS / pack_items;
     static constexpr unsigned batch_packs = IL_BATCH_STEPS / pack_items;
-    /* Along lines, the padding spreads the packs of a run evenly over the banks. */
-    static constexpr unsigned padding =
-        run_packs < 8 ? IL_BANKS_BYTES / run_packs : unsigned{IL_PACK_BYTES};
-    static constexpr unsigned pitch = Across ? threads * bytes : threads * IL_PACK_BYTES + padding;
+    static constexpr unsigned row_packs = IL_BANKS_BYTES / IL_PACK_BYTES;
 
     struct alignas(IL_PACK_BYTES) pack {
         T items[pack_items];
@@ -89,13 +86,17 @@ template <class Block, class T, bool Across> struct plane {
 
     /* ---- Single elements ---- */
 
+    /* Padding would avoid the conflicts too, but cp.async is far slower if one line of the cache
+     * goes to several rows of the banks. */
     IL_DEVICE_INLINE pack &pack_at(unsigned thread, unsigned index) const {
-        return *reinterpret_cast<pack *>(memory + (index * pitch + thread * IL_PACK_BYTES));
+        const unsigned swizzle =
+            run_packs < row_packs ? thread * run_packs / row_packs % run_packs : thread % row_packs;
+        return reinterpret_cast<pack *>(memory)[thread * run_packs + (index ^ swizzle)];
     }
 
     IL_DEVICE_INLINE T &item(unsigned thread, unsigned i) const {
         if constexpr (Across)
-            return *reinterpret_cast<T *>(memory + (i * pitch + thread * bytes));
+            return reinterpret_cast<T *>(memory)[i * threads + thread];
         else
             return pack_at(thread, i / pack_items).items[(descends ? ~i : i) % pack_items];
     }
