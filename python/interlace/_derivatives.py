@@ -169,7 +169,9 @@ class Derivative:
         sums = self._result if inclusive == self._options else operator.apply(inclusive, operands)
         before = Derivative(operator, inclusive, operands, sums)._previous_results()
         sums = xp.where(sums == -math.inf, 0, sums)  # A sum of nothing has shares of 0, not NaN.
-        factors, weights = xp.exp(before - sums), xp.exp(self._working(operands.values) - sums)
+        change, weights = before - sums, xp.exp(self._working(operands.values) - sums)
+        # A GPU's exp errs to one side near 1, which would add up over a long line.
+        factors = xp.where(change > -0.5, 1 + xp.expm1(change), xp.exp(change))
         if self._options.exclusive:
             # No result depends on the last element, which must not count even if it is NaN.
             weights = self._lines.reversed().with_starts(weights, 0)

@@ -133,6 +133,14 @@ def test_the_gradient_of_a_long_16_bit_logcumsumexp_does_not_overflow(device):
     torch.testing.assert_close(x.grad, wide.grad.half())
 
 
+def test_the_gradient_of_a_long_logcumsumexp_does_not_drift(device):
+    x = torch.zeros(300_000, device=device, requires_grad=True)
+    wide = x.detach().double().requires_grad_()
+    interlace.logcumsumexp(x).sum().backward()
+    torch.logcumsumexp(wide, 0).sum().backward()
+    torch.testing.assert_close(x.grad, wide.grad.float(), rtol=5e-4, atol=0)
+
+
 def test_masked_and_distant_logarithms_have_finite_derivatives(device):
     x = torch.tensor([-np.inf, -np.inf, -1e4, -np.inf, 1e4, 1e4], device=device).double()
 
