@@ -187,12 +187,25 @@ TEST(any_shape_layout_and_type) {
  * lines for blocks that loop. */
 TEST(long_lines_and_many_lines) {
     static const size_t shapes[][TRIAL_AXES] = {{1, 300001, 1}, {2, 140008, 1}, {1, 40003, 3},
-                                                {1, 3100, 40},  {3, 1500, 33},  {1, 140, 9000},
-                                                {290, 4200, 1}};
+                                                {1, 3100, 40},  {3, 1500, 33},  {1, 140, 26000},
+                                                {800, 4200, 1}};
     const size_t count = COUNT_OF(shapes) - (device_info.kind == IL_DEVICE_CUDA ? 0 : 2);
     for (uint64_t seed = 0; seed < 5 * count; seed++) {
         recurrence_trial t = {.seed = seed, .axis = 1, .is_exact = seed % 5 == 0};
         memcpy(t.lengths, shapes[seed / 5], sizeof t.lengths);
+        check_recurrence_trial(t);
+    }
+}
+
+/* A GPU has tuned kernels for these. Their last tiles lack some steps and some lines. */
+TEST(usual_recurrences_of_16_bits) {
+    static const size_t shapes[][TRIAL_AXES] = {{18, 520, 1}, {17, 3080, 1},   {1, 70, 40},
+                                                {3, 650, 72}, {1, 260, 16384}, {3300, 1032, 1}};
+    const size_t count = COUNT_OF(shapes) - (device_info.kind == IL_DEVICE_CUDA ? 0 : 2);
+    for (uint64_t seed = 0; seed < 12 * count; seed++) {
+        recurrence_trial t = {
+            .seed = seed, .axis = 1, .is_exact = seed % 12 == 0, .is_usual = true};
+        memcpy(t.lengths, shapes[seed / 12], sizeof t.lengths);
         check_recurrence_trial(t);
     }
 }
@@ -294,6 +307,7 @@ static int destroy_scanners(void **state) {
 
 TEST_MAIN_WITH(create_scanners, destroy_scanners, cmocka_unit_test(any_shape_layout_and_type),
                cmocka_unit_test(long_lines_and_many_lines),
+               cmocka_unit_test(usual_recurrences_of_16_bits),
                cmocka_unit_test(a_length_in_memory_ends_the_line),
                cmocka_unit_test(complex_factors_keep_their_exponent_apart),
                cmocka_unit_test(wrong_arguments_are_refused))

@@ -155,7 +155,7 @@ template <unsigned Threads> struct emulated_block {
     }
 };
 
-template <unsigned Threads, class Factor, class Value, bool Backward, bool Across>
+template <unsigned Threads, class Factor, class Value, bool Backward, bool Across, bool Tuned>
 void run_grid(const il_recurrence_params &params, size_t blocks) {
     using block_type = emulated_block<Threads>;
     const il_tile_plan &plan = params.plan;
@@ -165,17 +165,18 @@ void run_grid(const il_recurrence_params &params, size_t blocks) {
         block_type block{published, std::vector<shared_pack>(plan.shared_bytes / IL_PACK_BYTES),
                          (index + length) % 2 == 0};
         std::memset(block.shared(), 0xFF, plan.shared_bytes);
-        solver<block_type, Factor, Value, Backward, Across>::run(block, params, length, index);
+        solver<block_type, Factor, Value, Backward, Across, Tuned>::run(block, params, length,
+                                                                        index);
     }
 }
 
-template <unsigned Threads, class Factor, class Value>
+template <unsigned Along, unsigned Across, class Factor, class Value, bool Tuned>
 void run_kernel(const il_recurrence_params &params, size_t blocks) {
     using kernel = void(const il_recurrence_params &, size_t);
-    kernel *const kernels[2][2] = {{run_grid<Threads, Factor, Value, false, false>,
-                                    run_grid<Threads, Factor, Value, false, true>},
-                                   {run_grid<Threads, Factor, Value, true, false>,
-                                    run_grid<Threads, Factor, Value, true, true>}};
+    kernel *const kernels[2][2] = {{run_grid<Along, Factor, Value, false, false, Tuned>,
+                                    run_grid<Across, Factor, Value, false, true, Tuned>},
+                                   {run_grid<Along, Factor, Value, true, false, Tuned>,
+                                    run_grid<Across, Factor, Value, true, true, Tuned>}};
     kernels[il_is_backward(params.walk.form)][params.plan.is_across](params, blocks);
 }
 
@@ -183,7 +184,13 @@ void run_kernel(const il_recurrence_params &params, size_t blocks) {
 
 #define DEFINE_EMULATED_KERNELS(name, factor, value, threads)                                      \
     extern "C" void emulate_##name(const il_recurrence_params *params, size_t blocks) {            \
-        run_kernel<threads, stored_##factor, stored_##value>(*params, blocks);                     \
+        run_kernel<threads, threads, stored_##factor, stored_##value, false>(*params, blocks);     \
+    }
+
+#define DEFINE_EMULATED_TUNED_KERNELS(name, type)                                                  \
+    extern "C" void emulate_tuned_##name(const il_recurrence_params *params, size_t blocks) {      \
+        run_kernel<IL_TUNED_THREADS(false), IL_TUNED_THREADS(true), stored_##type, stored_##type,  \
+                   true>(*params, blocks);                                                         \
     }
 
 #endif

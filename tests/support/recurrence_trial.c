@@ -18,7 +18,7 @@ char *element_at(const recurrence_trial *t, operand_role role, size_t line, size
 static void draw_operand(random_source *r, recurrence_trial *t, operand_role role, il_type type,
                          size_t length_along) {
     operand *o = &t->operands[role];
-    *o = (operand){.type = type, .span = 1, .is_in_c_order = draw(r, 4) > 0};
+    *o = (operand){.type = type, .span = 1, .is_in_c_order = t->is_usual || draw(r, 4) > 0};
     const size_t innermost = o->is_in_c_order ? 0 : draw(r, TRIAL_AXES);
     for (size_t i = 0; i < TRIAL_AXES; i++) {
         const size_t axis = TRIAL_AXES - 1 - (innermost + i) % TRIAL_AXES;
@@ -36,11 +36,11 @@ static void draw_operand(random_source *r, recurrence_trial *t, operand_role rol
 }
 
 static void draw_operands(random_source *r, recurrence_trial *t) {
-    static const il_type types[] = {IL_F32,  IL_F32, IL_F16, IL_BF16,
-                                    IL_BF16, IL_F64, IL_C64, IL_C128};
-    const il_type type = types[draw(r, COUNT_OF(types))];
+    static const il_type types[] = {IL_F16, IL_BF16, IL_BF16, IL_F32,
+                                    IL_F32, IL_F64,  IL_C64,  IL_C128};
+    const il_type type = types[draw(r, t->is_usual ? 2 : COUNT_OF(types))];
     const il_type state = il_type_bytes(type) == 2 ? IL_F32 : type;
-    const il_type factor_type = draw(r, 3) ? type : state;
+    const il_type factor_type = t->is_usual || draw(r, 3) ? type : state;
     const size_t length = t->lengths[t->axis];
     const size_t runs = (length + IL_RUN_STEPS - 1) / IL_RUN_STEPS;
     draw_operand(r, t, OUT, type, length);
@@ -51,7 +51,7 @@ static void draw_operands(random_source *r, recurrence_trial *t) {
         draw_operand(r, t, IN, type, length);
     }
     draw_operand(r, t, FACTORS, factor_type, length);
-    if (draw(r, 3) == 0)
+    if (!t->is_usual && draw(r, 3) == 0)
         draw_operand(r, t, FLAGS, IL_U8, length);
     if (!t->options.initial && draw(r, 2))
         draw_operand(r, t, INITIAL, state, 1);
@@ -116,12 +116,12 @@ static void draw_contents(random_source *r, const recurrence_trial *t, operand_r
 void draw_recurrence_trial(recurrence_trial *t) {
     random_source r = {~t->seed};
     t->is_backward = draw(&r, 2);
-    t->sums_factors = draw(&r, 3) == 0;
+    t->sums_factors = !t->is_usual && draw(&r, 3) == 0;
     t->conjugates = draw(&r, 2);
     t->in_place = draw(&r, 4) == 0;
     t->options = IL_EMPTY(il_scan_options);
-    t->options.reverse = (int)draw(&r, 2);
-    t->options.exclusive = draw(&r, 3) == 0;
+    t->options.reverse = !t->is_usual && draw(&r, 2);
+    t->options.exclusive = !t->is_usual && draw(&r, 3) == 0;
     t->options.initial = draw(&r, 3) == 0 ? &t->initial : NULL;
     draw_operands(&r, t);
     write_number(&t->initial, 0, t->operands[IN].type, complex_number(-2, 1));

@@ -34,6 +34,7 @@ typedef struct recurrence_trial {
     size_t lengths[TRIAL_AXES];
     size_t axis;
     bool is_exact;
+    bool is_usual; /* It has 16-bit arrays in C order, and the options that tuned kernels take. */
 
     bool is_backward;
     bool sums_factors;

@@ -162,7 +162,7 @@ template <class Block> IL_DEVICE_INLINE ticket take_ticket(const Block &block) {
     return taken;
 }
 
-template <unsigned Threads, class Factor, class Value, bool Backward, bool Across>
+template <unsigned Threads, class Factor, class Value, bool Backward, bool Across, bool Tuned>
 IL_DEVICE_INLINE void solve_block(const il_recurrence_params &params) {
     using block_type = cuda_block<Threads>;
     const size_t most = params.walk.axes.dimensions[0].length;
@@ -178,30 +178,39 @@ IL_DEVICE_INLINE void solve_block(const il_recurrence_params &params) {
         return;
     }
     block.tag = taken.tag;
-    solver<block_type, Factor, Value, Backward, Across>::run(block, params, length, taken.index);
+    solver<block_type, Factor, Value, Backward, Across, Tuned>::run(block, params, length,
+                                                                    taken.index);
     if (block.tag == ticket::last_tag && count_finished_block(params.common))
         clear_published_words(params.common);
 }
 
 /* This limits the registers, so that they allow about as many blocks as shared memory does. */
-constexpr unsigned blocks_per_sm(unsigned threads, bool backward) {
-    return (backward ? 6 : 8) / (threads > 128 ? threads / 128 : 1);
+constexpr unsigned blocks_per_sm(unsigned threads, bool backward, bool tuned) {
+    if (tuned)
+        return 1024 / threads;
+    return backward ? 6 : 8;
 }
 
 } // namespace il::recurrence
 
-#define IL_DEFINE_RECURRENCE_KERNEL(name, factor, value, threads, backward, across)                \
-    extern "C" __global__ void __launch_bounds__(threads,                                          \
-                                                 il::recurrence::blocks_per_sm(threads, backward)) \
+#define IL_DEFINE_RECURRENCE_KERNEL(name, factor, value, threads, tuned, backward, across)         \
+    extern "C" __global__ void __launch_bounds__(                                                  \
+        threads, il::recurrence::blocks_per_sm(threads, backward, tuned))                          \
         il_recurrence_##name(const __grid_constant__ il_recurrence_params params) {                \
         using namespace il::recurrence;                                                            \
-        solve_block<threads, stored_##factor, stored_##value, backward, across>(params);           \
+        solve_block<threads, stored_##factor, stored_##value, backward, across, tuned>(params);    \
     }
 
+#define IL_DEFINE_PASSES(name, across, ...)                                                        \
+    IL_DEFINE_RECURRENCE_KERNEL(forward_##name, __VA_ARGS__, false, across)                        \
+    IL_DEFINE_RECURRENCE_KERNEL(backward_##name, __VA_ARGS__, true, across)
+
 #define IL_DEFINE_RECURRENCE_KERNELS(name, ...)                                                    \
-    IL_DEFINE_RECURRENCE_KERNEL(forward_##name##_along, __VA_ARGS__, false, false)                 \
-    IL_DEFINE_RECURRENCE_KERNEL(forward_##name##_across, __VA_ARGS__, false, true)                 \
-    IL_DEFINE_RECURRENCE_KERNEL(backward_##name##_along, __VA_ARGS__, true, false)                 \
-    IL_DEFINE_RECURRENCE_KERNEL(backward_##name##_across, __VA_ARGS__, true, true)
+    IL_DEFINE_PASSES(name##_along, false, __VA_ARGS__, false)                                      \
+    IL_DEFINE_PASSES(name##_across, true, __VA_ARGS__, false)
+
+#define IL_DEFINE_TUNED_KERNELS(name, type)                                                        \
+    IL_DEFINE_PASSES(tuned_##name##_along, false, type, type, IL_TUNED_THREADS(false), true)       \
+    IL_DEFINE_PASSES(tuned_##name##_across, true, type, type, IL_TUNED_THREADS(true), true)
 
 #endif

@@ -17,6 +17,15 @@
 #define IL_C64_RECURRENCES(X) X(c64, C64, C64, 64)
 #define IL_C128_RECURRENCES(X) X(c128, C128, C128, 32)
 
+/* The kernels for 16-bit types are limited by their instructions rather than by memory. So these
+ * types also have tuned kernels, in which the compiler knows the tiles' shape and most of the plan.
+ * They serve the usual recurrences, which plan.c describes. */
+#define IL_TUNED_RECURRENCES(X) X(f16, F16) X(bf16, BF16)
+
+/* A tuned tile across lines has 128 bytes of each step, and one along them 1024 steps. */
+#define IL_TUNED_THREADS(across) ((across) ? 256U : 128U)
+#define IL_TUNED_LINE_BITS(across) ((across) ? 6U : 2U)
+
 /* A pack is the widest load or store of a thread. The banks of shared memory hold eight. */
 enum { IL_PACK_BYTES = 16, IL_BANKS_BYTES = 128 };
 
@@ -72,8 +81,10 @@ typedef struct il_tile_choice {
     bool is_across;
     bool looks_back;
     bool loads_ahead;
+    bool is_tuned; /* The tuned kernel is launched. */
 } il_tile_choice;
 
+/* `threads` is the size of the general kernel's blocks. */
 il_tile_choice il_choose_tiles(const il_scan_problem *problem, const il_walk *walk,
                                unsigned threads, size_t sms, size_t most_shared_bytes);
 

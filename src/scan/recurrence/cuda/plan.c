@@ -10,7 +10,7 @@ enum { ACROSS_STATE_BYTES = 128 };
 enum { FEWEST_LINES_ACROSS = 5 };
 
 /* Blocks loop over whole lines if that gives each SM at least this many. */
-enum { LOOPING_BLOCKS_PER_SM = 2 };
+enum { LOOPING_BLOCKS_PER_SM = 6 };
 
 static size_t total_bytes(const il_scan_problem *problem) {
     return IL_STATES_PER_TOTAL * il_operand_bytes(problem, IL_INITIAL);
@@ -52,7 +52,8 @@ static void lay_out_shared(il_tile_plan *plan, const il_scan_problem *problem, u
     reserve_shared(plan, il_round_up(il_node_slot(threads) * total_bytes(problem), IL_BANKS_BYTES));
     plan->planes_at = reserve_shared(plan, (size_t)plan->stage_bytes << plan->loads_ahead);
     plan->origins_at = reserve_shared(plan, lines * IL_MOST_OPERANDS * sizeof(char *));
-    plan->states_at = reserve_shared(plan, lines * 2 * il_operand_bytes(problem, IL_INITIAL));
+    const size_t states = 2 + (plan->looks_back ? 0 : il_bits_for(plan->tiles));
+    plan->states_at = reserve_shared(plan, lines * states * il_operand_bytes(problem, IL_INITIAL));
     plan->stack_at = reserve_shared(plan, lines * il_bits_for(plan->tiles) * total_bytes(problem));
 }
 
@@ -80,21 +81,66 @@ size_t il_plan_tiles(il_tile_plan *plan, const il_scan_problem *problem, const i
     return plan->looks_back ? groups * tiles : groups;
 }
 
+/* Look-back costs instructions, but blocks that loop keep the SMs equally busy only if there are
+ * many of them, or about as many for each SM. */
+static il_tile_choice with_order(il_tile_choice choice, const il_scan_problem *problem,
+                                 const il_walk *walk, size_t sms) {
+    const size_t groups = il_div_up(walk->lines, (size_t)1 << choice.line_bits);
+    const bool is_narrow = il_operand_bytes(problem, IL_FACTORS) == 2;
+    const bool is_even = groups > sms && 10 * groups >= 9 * il_round_up(groups, il_max(sms, 1));
+    choice.looks_back = groups < LOOPING_BLOCKS_PER_SM * sms && !(is_narrow && is_even);
+    choice.loads_ahead = is_narrow && choice.is_across && !problem->recurrence.is_backward;
+    return choice;
+}
+
+/* The usual recurrence is inclusive and ascending, and has no segments. */
+static bool is_usual(const il_scan_problem *problem, const il_walk *walk) {
+    const il_scan_request *request = &problem->request;
+    return !request->exclusive && !request->reverse && !problem->length &&
+           !walk->arrays[IL_FLAGS] && !walk->sums_factor_gradients;
+}
+
+static bool fills_tuned_tiles(const il_scan_problem *problem, const il_walk *walk, bool is_across) {
+    const size_t lines = (size_t)1 << IL_TUNED_LINE_BITS(is_across);
+    const size_t length = walk->axes.dimensions[0].length;
+    return il_operand_bytes(problem, IL_FACTORS) == 2 &&
+           2 * runs_of(walk) * lines > IL_TUNED_THREADS(is_across) &&
+           (is_across ? 2 * walk->axes.dimensions[1].length > lines
+                      : walk->lines >= 4 * lines && length * 2 % IL_PACK_BYTES == 0);
+}
+
+static bool has_only_packs(const il_tile_plan *plan, const il_walk *walk) {
+    const bool *packs = plan->has_packs;
+    return packs[IL_INPUT] && packs[IL_OUTPUT] && packs[IL_FACTORS] && !plan->interleaves &&
+           (!walk->arrays[IL_RESULTS] || (packs[IL_RESULTS] && packs[IL_FACTOR_GRADIENTS]));
+}
+
 il_tile_choice il_choose_tiles(const il_scan_problem *problem, const il_walk *walk,
                                unsigned threads, size_t sms, size_t most_shared_bytes) {
-    const unsigned thread_bits = il_bits_for(threads);
     const size_t adjacent = walk->is_across ? walk->axes.dimensions[1].length : 1;
+    const bool is_across = adjacent >= FEWEST_LINES_ACROSS;
+    il_tile_plan plan;
+    if (is_usual(problem, walk) && fills_tuned_tiles(problem, walk, is_across)) {
+        const il_tile_choice tuned =
+            with_order((il_tile_choice){.threads = IL_TUNED_THREADS(is_across),
+                                        .line_bits = IL_TUNED_LINE_BITS(is_across),
+                                        .is_across = is_across,
+                                        .is_tuned = true},
+                       problem, walk, sms);
+        il_plan_tiles(&plan, problem, walk, tuned);
+        if (has_only_packs(&plan, walk) && plan.shared_bytes <= most_shared_bytes)
+            return tuned;
+    }
+    const unsigned thread_bits = il_bits_for(threads);
     const size_t line_bits = il_max(
         thread_bits - il_min(il_bits_for(runs_of(walk)), thread_bits),
         il_bits_for(il_min(adjacent, ACROSS_STATE_BYTES / il_operand_bytes(problem, IL_INITIAL))));
-    const bool loops = walk->lines >> line_bits >= LOOPING_BLOCKS_PER_SM * sms;
-    il_tile_choice choice = {.threads = threads,
-                             .line_bits = (unsigned)line_bits,
-                             .is_across = adjacent >= FEWEST_LINES_ACROSS,
-                             .looks_back = !loops,
-                             .loads_ahead = loops && il_operand_bytes(problem, IL_FACTORS) == 2};
+    il_tile_choice choice = with_order((il_tile_choice){.threads = threads,
+                                                        .line_bits = (unsigned)line_bits,
+                                                        .is_across = is_across},
+                                       problem, walk, sms);
     /* The stacks of very long lines need room, which fewer lines make on a GPU that lacks it. */
-    for (il_tile_plan plan;; choice.line_bits--) {
+    for (;; choice.line_bits--) {
         il_plan_tiles(&plan, problem, walk, choice);
         if (plan.shared_bytes <= most_shared_bytes || choice.line_bits == 0)
             return choice;

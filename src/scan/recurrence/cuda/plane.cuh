@@ -28,6 +28,10 @@ using stored_F64 = double;
 using stored_C64 = il_state;
 using stored_C128 = il_state;
 
+IL_DEVICE_INLINE constexpr unsigned bits_of(unsigned power_of_two) {
+    return power_of_two > 1 ? 1 + bits_of(power_of_two / 2) : 0;
+}
+
 /* Numbers the threads so that adjacent ones have the runs that are nearest in memory. */
 template <bool Across> struct thread_map {
     unsigned run_bits;
@@ -57,7 +61,7 @@ struct window {
     size_t first; /* This is the tile's first position. */
     unsigned steps;
     unsigned lines;
-    bool has_packs;
+    bool has_packs; /* It consists of whole, aligned packs. */
 
     /* Returns the address of an element, which is `step` positions into the tile. */
     IL_DEVICE_INLINE char *at(unsigned line, unsigned step) const {
@@ -240,10 +244,6 @@ template <class Block, class T, bool Across> struct plane {
             visit_units<Unit, count>(thread, w, first, visit);
     }
 
-    IL_DEVICE_INLINE bool consists_of_packs(const window &w) const {
-        return w.has_packs && (Across || w.steps % pack_items == 0);
-    }
-
     /* No asynchronous copy is as narrow as 16 bits, so several loads go to registers first. */
     IL_DEVICE_INLINE void load_through_registers(unsigned thread, const window &w) const {
 #pragma unroll 1
@@ -265,7 +265,7 @@ template <class Block, class T, bool Across> struct plane {
             if (is_inside)
                 block.start_load(to, *from);
         };
-        if (consists_of_packs(w))
+        if (w.has_packs)
             visit_all<pack>(thread, w, start);
         else if constexpr (bytes < 4)
             load_through_registers(thread, w);
@@ -293,7 +293,7 @@ template <class Block, class T, bool Across> struct plane {
             if (is_inside)
                 Block::store(*to, from);
         };
-        if (consists_of_packs(w))
+        if (w.has_packs)
             visit_all<pack>(thread, w, copy);
         else
             visit_all<T>(thread, w, copy);

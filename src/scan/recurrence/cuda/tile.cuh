@@ -17,12 +17,17 @@ struct own_run {
     il_state beyond; /* The tile's last runs need the saved result just after them. */
 };
 
-template <class Block, class Factor, class Value, bool Backward, bool Across> struct solver {
+/* `Tuned` is the choice's `is_tuned`. */
+template <class Block, class Factor, class Value, bool Backward, bool Across, bool Tuned>
+struct solver {
+    static constexpr unsigned unrolled_batches = Tuned ? IL_RUN_BATCHES : 1;
+
     Block &block;
     const il_walk &walk;
     const il_tile_plan &plan;
     size_t length;
     unsigned group;
+    unsigned lines; /* The last group may have fewer lines than a tile. */
 
     /* A tile's outputs replace its inputs, and the factors' gradients replace the factors. */
     struct tile {
@@ -39,13 +44,15 @@ template <class Block, class Factor, class Value, bool Backward, bool Across> st
                                      size_t length, unsigned index) {
         const il_tile_plan &plan = params.plan;
         const unsigned first = plan.looks_back ? index / plan.groups : 0;
-        solver{block, params.walk, plan, length, index - first * plan.groups}.solve(
-            first, plan.looks_back ? first + 1 : plan.tiles);
+        solver s{block, params.walk, plan, length, index - first * plan.groups, 0};
+        const size_t rest = params.walk.lines - s.first_line();
+        s.lines = rest < s.nodes().lines() ? static_cast<unsigned>(rest) : s.nodes().lines();
+        s.solve(first, plan.looks_back ? first + 1 : plan.tiles);
     }
 
     /* Solves the tiles from `first` up to `end`, or as many of them as the length reaches. */
     IL_DEVICE_INLINE void solve(unsigned first, unsigned end) const {
-        const size_t reached = (length + tile_steps() - 1) >> (plan.run_bits + IL_RUN_BITS);
+        const size_t reached = (length + tile_steps() - 1) >> (map().run_bits + IL_RUN_BITS);
         end = end < reached ? end : static_cast<unsigned>(reached);
         if (first >= end)
             return;
@@ -71,51 +78,68 @@ template <class Block, class Factor, class Value, bool Backward, bool Across> st
         }
     }
 
-    /* ---- Where things are ---- */
+    /* ---- What is constant in a tuned kernel ---- */
 
     IL_DEVICE_INLINE thread_map<Across> map() const {
-        return {plan.run_bits, plan.line_bits};
+        constexpr unsigned line_bits = IL_TUNED_LINE_BITS(Across);
+        if constexpr (Tuned)
+            return {bits_of(Block::threads) - line_bits, line_bits};
+        else
+            return {plan.run_bits, plan.line_bits};
     }
+
+    IL_DEVICE_INLINE bool descends() const {
+        return Tuned ? Backward : walk.descends;
+    }
+
+    IL_DEVICE_INLINE il_step_form form() const {
+        if constexpr (Backward)
+            return Tuned || walk.form == IL_BACKWARD ? IL_BACKWARD : IL_BACKWARD_EXCLUSIVE;
+        return Tuned || walk.form == IL_FORWARD ? IL_FORWARD : IL_FORWARD_EXCLUSIVE;
+    }
+
+    template <class T>
+    IL_DEVICE_INLINE window window_of(il_scan_operand operand, const tile &t) const {
+        const ptrdiff_t stride =
+            Tuned && !Across ? ptrdiff_t{sizeof(T)} : walk.axes.dimensions[0].strides[operand];
+        const bool has_packs = Tuned || (plan.has_packs[operand] &&
+                                         (Across || t.steps * sizeof(T) % IL_PACK_BYTES == 0));
+        return {origins(operand), descends() ? -stride : stride, t.first, t.steps, lines,
+                has_packs};
+    }
+
+    /* ---- Where things are ---- */
 
     IL_DEVICE_INLINE tree<Block, Across> nodes() const {
         return {block, plan, map(), group};
     }
 
     IL_DEVICE_INLINE unsigned tile_steps() const {
-        return unsigned{IL_RUN_STEPS} << plan.run_bits;
+        return unsigned{IL_RUN_STEPS} << map().run_bits;
     }
 
     IL_DEVICE_INLINE size_t first_line() const {
-        return size_t{group} << plan.line_bits;
-    }
-
-    IL_DEVICE_INLINE unsigned lines() const {
-        const size_t rest = walk.lines - first_line();
-        return rest < nodes().lines() ? static_cast<unsigned>(rest) : nodes().lines();
+        return size_t{group} << map().line_bits;
     }
 
     IL_DEVICE_INLINE char **origins(unsigned operand) const {
         return reinterpret_cast<char **>(block.shared() + plan.origins_at) +
-               (operand << plan.line_bits);
+               (operand << map().line_bits);
     }
 
     IL_DEVICE_INLINE tile tile_at(unsigned number) const {
         const size_t first = size_t{number} * tile_steps();
+        const bool interleaves = !Tuned && plan.interleaves;
         char *factors =
             block.shared() + (plan.planes_at + (number & plan.loads_ahead) * plan.stage_bytes);
         char *values = factors + il_plane_bytes(Block::threads, sizeof(Factor));
         return {first,
                 length - first < tile_steps() ? static_cast<unsigned>(length - first)
                                               : tile_steps(),
-                {factors, map(), walk.descends, plan.interleaves},
-                {values, map(), walk.descends, plan.interleaves},
-                {values + il_plane_bytes(Block::threads, sizeof(Value)), map(), walk.descends,
-                 plan.interleaves}};
-    }
-
-    IL_DEVICE_INLINE window window_of(il_scan_operand operand, const tile &t) const {
-        return {origins(operand), il_walk_stride(&walk, operand), t.first, t.steps,
-                lines(),          plan.has_packs[operand]};
+                {factors, map(), descends(), interleaves},
+                {values, map(), descends(), interleaves},
+                {values + il_plane_bytes(Block::threads, sizeof(Value)), map(), descends(),
+                 interleaves}};
     }
 
     IL_DEVICE_INLINE bool has_results() const {
@@ -123,16 +147,16 @@ template <class Block, class Factor, class Value, bool Backward, bool Across> st
     }
 
     IL_DEVICE_INLINE bool stores_factor_gradients() const {
-        return has_results() && !walk.sums_factor_gradients;
+        return has_results() && (Tuned || !walk.sums_factor_gradients);
     }
 
     IL_DEVICE_INLINE void locate_lines(unsigned thread) const {
         const unsigned line = thread & (nodes().lines() - 1);
         /* The last group may lack some lines, whose runs then have no steps. */
-        const size_t located = first_line() + (line < lines() ? line : 0);
+        const size_t located = first_line() + (line < lines ? line : 0);
 #pragma unroll 1
-        for (unsigned operand = thread >> plan.line_bits; operand < IL_MOST_OPERANDS;
-             operand += 1U << plan.run_bits) {
+        for (unsigned operand = thread >> map().line_bits; operand < IL_MOST_OPERANDS;
+             operand += 1U << map().run_bits) {
             char *origin =
                 walk.arrays[operand] ? il_line_origin(&walk, operand, located, length) : nullptr;
             origins(operand)[line] = origin;
@@ -146,10 +170,10 @@ template <class Block, class Factor, class Value, bool Backward, bool Across> st
     /* ---- Loading and storing ---- */
 
     IL_DEVICE_INLINE void start_loading(unsigned thread, const tile &t) const {
-        t.values.start_loading(block, thread, window_of(IL_INPUT, t));
+        t.values.start_loading(block, thread, window_of<Value>(IL_INPUT, t));
         if (has_results())
-            t.results.start_loading(block, thread, window_of(IL_RESULTS, t));
-        const window factors = window_of(IL_FACTORS, t);
+            t.results.start_loading(block, thread, window_of<Value>(IL_RESULTS, t));
+        const window factors = window_of<Factor>(IL_FACTORS, t);
         if (factors.stride == 0)
             t.factors.fill(thread, factors);
         else
@@ -157,23 +181,26 @@ template <class Block, class Factor, class Value, bool Backward, bool Across> st
     }
 
     IL_DEVICE_INLINE void store(unsigned thread, const tile &t) const {
-        t.values.store(thread, window_of(IL_OUTPUT, t));
+        t.values.store(thread, window_of<Value>(IL_OUTPUT, t));
         if (stores_factor_gradients())
-            t.factors.store(thread, window_of(IL_FACTOR_GRADIENTS, t));
+            t.factors.store(thread, window_of<Factor>(IL_FACTOR_GRADIENTS, t));
     }
 
     IL_DEVICE_INLINE own_run describe_run(unsigned thread, const tile &t) const {
         const unsigned line = map().line(thread);
         const unsigned step = map().run(thread) * IL_RUN_STEPS;
         own_run own = {};
-        if (line >= lines() || step >= t.steps)
+        if (line >= lines || step >= t.steps)
             return own;
         own.steps = t.steps - step < IL_RUN_STEPS ? t.steps - step : unsigned{IL_RUN_STEPS};
-        own.edges = il_find_edges(&walk, origins(IL_FLAGS)[line], t.first + step, length);
+        own.edges =
+            il_find_edges(&walk, Tuned ? nullptr : origins(IL_FLAGS)[line], t.first + step, length);
+        if (Tuned)
+            own.edges.restarts = 0;
         if constexpr (Backward) {
             if (has_results() && is_last_run(thread) && t.first + tile_steps() < length)
                 own.beyond = Block::widen(Block::load(*reinterpret_cast<const Value *>(
-                    window_of(IL_RESULTS, t).at(line, tile_steps()))));
+                    window_of<Value>(IL_RESULTS, t).at(line, tile_steps()))));
         }
         return own;
     }
@@ -181,24 +208,24 @@ template <class Block, class Factor, class Value, bool Backward, bool Across> st
     /* ---- Runs ---- */
 
     IL_DEVICE_INLINE bool is_last_run(unsigned thread) const {
-        return map().run(thread) + 1 == 1U << plan.run_bits;
+        return map().run(thread) + 1 == 1U << map().run_bits;
     }
 
     IL_DEVICE_INLINE bool is_flipped() const {
-        return !Across && walk.descends;
+        return !Across && descends();
     }
 
     /* An ordinary run is whole and lies within one segment, and has unrolled code. */
     IL_DEVICE_INLINE bool is_ordinary(const own_run &own) const {
         return own.steps == IL_RUN_STEPS && own.edges.restarts == 0 &&
-               (!Backward || walk.form != IL_BACKWARD_EXCLUSIVE);
+               form() != IL_BACKWARD_EXCLUSIVE;
     }
 
     /* Returns false if the product of the factors has left the normal range. */
     template <il_step_form Form, bool Flipped>
     IL_DEVICE_INLINE bool try_plain_total(unsigned thread, const tile &t, il_total &total) const {
         il_real least = 1;
-#pragma unroll 1
+#pragma unroll unrolled_batches
         for (unsigned index = 0; index < IL_RUN_BATCHES; index++) {
             batch factors;
             batch inputs;
@@ -243,12 +270,6 @@ template <class Block, class Factor, class Value, bool Backward, bool Across> st
         return total;
     }
 
-    IL_DEVICE_INLINE il_step_form form() const {
-        if constexpr (Backward)
-            return walk.form == IL_BACKWARD ? IL_BACKWARD : IL_BACKWARD_EXCLUSIVE;
-        return walk.form == IL_FORWARD ? IL_FORWARD : IL_FORWARD_EXCLUSIVE;
-    }
-
     /* Returns the value to which the forward pass applied step i of the run. */
     IL_DEVICE_INLINE il_state forward_state(unsigned thread, const tile &t, unsigned i) const {
         const own_run &own = block.own(thread);
@@ -283,7 +304,7 @@ template <class Block, class Factor, class Value, bool Backward, bool Across> st
     IL_DEVICE_INLINE il_run_sums solve_ordinary_run(unsigned thread, const tile &t) const {
         il_state state = nodes().state_before(thread);
         il_run_sums sums = {};
-#pragma unroll 1
+#pragma unroll unrolled_batches
         for (unsigned index = 0; index < IL_RUN_BATCHES; index++) {
             batch factors;
             batch values;

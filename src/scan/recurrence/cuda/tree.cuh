@@ -25,7 +25,7 @@ template <class Block, bool Across> struct tree {
     unsigned group;
 
     IL_DEVICE_INLINE unsigned lines() const {
-        return 1U << plan.line_bits;
+        return 1U << map.line_bits;
     }
 
     IL_DEVICE_INLINE il_total &node(unsigned thread) const {
@@ -33,7 +33,7 @@ template <class Block, bool Across> struct tree {
     }
 
     IL_DEVICE_INLINE il_total &root(unsigned line) const {
-        return node(map.thread(line, (1U << plan.run_bits) - 1));
+        return node(map.thread(line, (1U << map.run_bits) - 1));
     }
 
     IL_DEVICE_INLINE il_total &stack(unsigned bit, unsigned line) const {
@@ -48,6 +48,11 @@ template <class Block, bool Across> struct tree {
         return before_tile(lines() + line);
     }
 
+    /* A block of threads that loops keeps the state after each entry of its stack. */
+    IL_DEVICE_INLINE il_state &after_entry(unsigned bit, unsigned line) const {
+        return before_tile((2 + bit) * lines() + line);
+    }
+
     /* Returns the state before the block of 2^level runs that ends with this thread's. */
     IL_DEVICE_INLINE il_state state_before(unsigned thread, unsigned level = 0) const {
         return map.run(thread) >> level == 0 ? before_tile(map.line(thread))
@@ -60,19 +65,22 @@ template <class Block, bool Across> struct tree {
 
     /* Solves for the states, once every thread has set its node. */
     IL_DEVICE_INLINE void solve(unsigned tile, bool starts_at_zero) const {
-        const unsigned wide = plan.run_bits > narrow_level ? narrow_level : plan.run_bits;
+        const unsigned wide = map.run_bits > narrow_level ? narrow_level : map.run_bits;
 #pragma unroll 1
         for (unsigned level = 0; level < wide; level++)
             block.all([&](unsigned thread) { sweep_up(thread, level); });
         block.first_warp([&] {
 #pragma unroll 1
-            for (unsigned level = wide; level < plan.run_bits; level++)
+            for (unsigned level = wide; level < map.run_bits; level++)
                 block.lanes([&](unsigned lane) { sweep_up(lane, level); });
         });
-        cross_tiles(tile, starts_at_zero);
+        if (plan.looks_back)
+            look_back(tile, starts_at_zero);
+        else
+            push_tile(tile, starts_at_zero);
         block.first_warp([&] {
 #pragma unroll 1
-            for (unsigned level = plan.run_bits; level-- > wide;)
+            for (unsigned level = map.run_bits; level-- > wide;)
                 block.lanes([&](unsigned lane) { sweep_down(lane, level); });
         });
 #pragma unroll 1
@@ -119,8 +127,8 @@ template <class Block, bool Across> struct tree {
         block.all([&](unsigned thread) {
             const unsigned line = thread & (lines() - 1);
 #pragma unroll 1
-            for (unsigned bit = thread >> plan.line_bits; bit < IL_TICKET_BITS && bits >> bit != 0;
-                 bit += 1U << plan.run_bits) {
+            for (unsigned bit = thread >> map.line_bits; bit < IL_TICKET_BITS && bits >> bit != 0;
+                 bit += 1U << map.run_bits) {
                 if (bits >> bit & 1)
                     stack(bit, line) =
                         block.await_total(first_word((tile >> bit << bit) - 1, line), lines());
@@ -145,32 +153,55 @@ template <class Block, bool Across> struct tree {
         root(line) = total;
     }
 
-    /* Finds each line's states before and after the tile. */
-    IL_DEVICE_INLINE void cross_tiles(unsigned tile, bool starts_at_zero) const {
+    /* ---- Each line's states before and after the tile ----
+     * The bits `inside` of the tile's number stand for blocks that are part of the extended root,
+     * and the bits `outside` for those before it. */
+
+    IL_DEVICE_INLINE il_state first_state(unsigned line, bool starts_at_zero) const {
+        return starts_at_zero ? il_state_of(0) : initial(line);
+    }
+
+    /* A tile publishes before it waits for the rest, or the tiles would form one chain. */
+    IL_DEVICE_INLINE void look_back(unsigned tile, bool starts_at_zero) const {
         const unsigned outside = tile & (tile + 1);
-        const unsigned inside = tile - outside; /* These blocks are part of the extended root. */
-        if (plan.looks_back) {
-            /* A tile publishes before it waits for the rest, or the tiles would form one chain. */
-            fetch(tile, inside);
-            block.all([&](unsigned line) {
-                if (line >= lines())
-                    return;
-                extend_root(tile, line);
-                block.publish_total(first_word(tile, line), lines(), root(line));
-            });
-            fetch(tile, outside);
-        }
+        const unsigned inside = tile - outside;
+        fetch(tile, inside);
         block.all([&](unsigned line) {
             if (line >= lines())
                 return;
-            if (!plan.looks_back)
-                extend_root(tile, line);
-            const il_state base =
-                apply_stack(starts_at_zero ? il_state_of(0) : initial(line), outside, line);
+            extend_root(tile, line);
+            block.publish_total(first_word(tile, line), lines(), root(line));
+        });
+        fetch(tile, outside);
+        block.all([&](unsigned line) {
+            if (line >= lines())
+                return;
+            const il_state base = apply_stack(first_state(line, starts_at_zero), outside, line);
             before_tile(line) = apply_stack(base, inside, line);
-            if (tile + 1 < plan.tiles)
-                stack(Block::highest_bit(inside + 1), line) = root(line);
             root(line).addend = il_apply(base, root(line));
+        });
+    }
+
+    static IL_DEVICE_INLINE unsigned lowest_bit(unsigned bits) {
+        return Block::highest_bit(bits & -bits);
+    }
+
+    IL_DEVICE_INLINE void push_tile(unsigned tile, bool starts_at_zero) const {
+        block.all([&](unsigned line) {
+            if (line >= lines())
+                return;
+            const auto state_after_tiles = [&](unsigned count) {
+                return count == 0 ? first_state(line, starts_at_zero)
+                                  : after_entry(lowest_bit(count), line);
+            };
+            before_tile(line) = state_after_tiles(tile);
+            extend_root(tile, line);
+            const il_state after = il_apply(state_after_tiles(tile & (tile + 1)), root(line));
+            if (tile + 1 < plan.tiles) {
+                stack(lowest_bit(tile + 1), line) = root(line);
+                after_entry(lowest_bit(tile + 1), line) = after;
+            }
+            root(line).addend = after;
         });
     }
 };
