@@ -22,6 +22,7 @@
  *   copy_scheduler.c   cuts the copies of all jobs into chunks, and orders them
  *   cosched/           schedules kernels; cosched/pairing.c picks the two that run together
  *   stream_pool.c      owns the streams, and tracks the launches in flight
+ *   partitions.c       creates SM partitions in the background
  *   launch.c           launches a range of blocks, on a GPU or on threads
  *   cuda_step.c        checks, copies and launches a plain kernel or a graph
  *   sm_probe.c         counts the GPU's empty SMs, with the kernel in cuda/

@@ -37,7 +37,7 @@ static il_status create_resources(il_stream_pool *pool, il_batch_stream *stream)
 }
 
 il_status il_stream_pool_open(il_stream_pool *pool, il_device *device) {
-    pool->device = device;
+    pool->device = pool->partitions.device = device;
     IL_TRY(create_resources(pool, &pool->streams[0]));
     IL_TRY(create_resources(pool, &pool->streams[FIRST_NORMAL]));
     return create_resources(pool, &pool->streams[FIRST_NORMAL + 1]);
@@ -56,18 +56,16 @@ void il_stream_pool_close(il_stream_pool *pool) {
         if (stream->handle && i < FIRST_PARTITIONED)
             device->backend->stream_destroy(device, stream->handle);
     }
-    for (size_t i = 0; i < IL_POOL_PARTITIONS && pool->partition_sms[i]; i++)
-        device->backend->partition_destroy(device, &pool->partitions[i]);
+    il_partitions_free(&pool->partitions);
 }
 
-static il_status make_partition(il_stream_pool *pool, size_t index, size_t processors) {
+static il_status adopt_next_partition(il_stream_pool *pool) {
     il_device *device = pool->device;
-    IL_TRY(device->backend->partition_create(device, processors, &pool->partitions[index]));
-    pool->partition_sms[index] = processors;
+    const size_t index = pool->usable_partitions;
     for (size_t i = 0; i < IL_PARTITION_STREAMS; i++) {
         il_batch_stream *stream =
             &pool->streams[FIRST_PARTITIONED + IL_PARTITION_STREAMS * index + i];
-        stream->handle = pool->partitions[index].streams[i];
+        stream->handle = pool->partitions.items[index].streams[i];
         IL_TRY(create_resources(pool, stream));
         /* If the driver refuses events from another context, this finds out before any launch. */
         IL_TRY(device->backend->event_record(device, stream->begin_event, stream->handle));
@@ -76,29 +74,15 @@ static il_status make_partition(il_stream_pool *pool, size_t index, size_t proce
     return IL_OK;
 }
 
-/* Returns the entry that has or would get the partition, or IL_POOL_PARTITIONS if there is none. */
-static size_t partition_index(const il_stream_pool *pool, size_t processors) {
-    const size_t *sizes = pool->partition_sms;
-    if (processors == 0 || !pool->device->backend->partition_create)
-        return IL_POOL_PARTITIONS;
-    size_t index = 0;
-    while (index < IL_POOL_PARTITIONS && sizes[index] != 0 && sizes[index] != processors)
-        index++;
-    return index;
-}
-
-bool il_stream_pool_would_create(const il_stream_pool *pool, size_t processors) {
-    const size_t index = partition_index(pool, processors);
-    return index < IL_POOL_PARTITIONS && pool->partition_sms[index] == 0 &&
-           pool->partition_error.status == IL_OK;
-}
-
 bool il_stream_pool_partition(il_stream_pool *pool, size_t processors, il_batch_stream_kind *kind) {
-    const size_t index = partition_index(pool, processors);
-    if (index == IL_POOL_PARTITIONS)
+    size_t index;
+    if (!il_partitions_get(&pool->partitions, processors, &index)) {
+        if (pool->partitions.has_failed)
+            pool->partition_error = pool->partitions.error;
         return false;
-    if (il_stream_pool_would_create(pool, processors))
-        il_error_keep(&pool->partition_error, make_partition(pool, index, processors));
+    }
+    while (pool->usable_partitions <= index && pool->partition_error.status == IL_OK)
+        il_error_keep(&pool->partition_error, adopt_next_partition(pool));
     *kind = IL_POOL_PARTITION + IL_PARTITION_STREAMS * index;
     return index < pool->usable_partitions;
 }

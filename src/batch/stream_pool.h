@@ -3,6 +3,7 @@
 #define IL_BATCH_STREAM_POOL_H
 
 #include "batch/launch.h"
+#include "batch/partitions.h"
 
 typedef size_t il_batch_stream_kind;
 enum {
@@ -16,9 +17,8 @@ enum {
     IL_POOL_HIGH_PRIORITY_STREAMS = 4,
     IL_POOL_NORMAL_STREAMS = 6,
     IL_POOL_UNPAIRED_STREAMS = 16,
-    IL_POOL_PARTITIONS = 6,
     IL_POOL_STREAMS = IL_POOL_HIGH_PRIORITY_STREAMS + IL_POOL_NORMAL_STREAMS +
-                      IL_POOL_UNPAIRED_STREAMS + IL_PARTITION_STREAMS * IL_POOL_PARTITIONS,
+                      IL_POOL_UNPAIRED_STREAMS + IL_PARTITION_STREAMS * IL_MOST_PARTITIONS,
     IL_POOL_STREAM_DEPTH = 8
 };
 
@@ -51,10 +51,9 @@ typedef struct il_stream_pool {
     size_t opened;
     size_t in_flight;
     size_t exclusive_in_flight;
-    size_t partition_sms[IL_POOL_PARTITIONS]; /* An entry is 0 until its partition exists. */
-    il_sm_partition partitions[IL_POOL_PARTITIONS];
-    size_t usable_partitions;
-    il_error partition_error; /* After one partition has failed, no other is created. */
+    il_partition_set partitions;
+    size_t usable_partitions; /* So many of them have their streams in the pool. */
+    il_error partition_error; /* After one partition has failed, no further one is used. */
     il_batch_stream streams[IL_POOL_STREAMS];
 } il_stream_pool;
 
@@ -65,9 +64,6 @@ void il_stream_pool_close(il_stream_pool *pool);
 /* Finds or creates the SM partition, and sets *kind to that of its first stream. Returns false if
  * no such partition can be had. */
 bool il_stream_pool_partition(il_stream_pool *pool, size_t processors, il_batch_stream_kind *kind);
-
-/* Returns whether il_stream_pool_partition would create the partition, which takes milliseconds. */
-bool il_stream_pool_would_create(const il_stream_pool *pool, size_t processors);
 
 /* Returns an idle stream while the job uses fewer than `streams`, and otherwise one that it already
  * uses. A job that uses none may queue behind another's launch. Returns NULL if no stream has

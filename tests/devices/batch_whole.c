@@ -147,9 +147,9 @@ TEST(a_long_compute_bound_kernel_is_classified_without_running_on_half_of_the_sm
 
 /* ---- Partitions that are slow to create ---- */
 
-static const double CREATION_SECONDS = 45e-3;
+static const double CREATION_SECONDS = 75e-3;
 static const il_backend *usual_backend;
-static size_t partitions_created;
+static atomic_size_t partitions_created;
 
 static il_status create_slowly(il_device *on, size_t processors, il_sm_partition *partition) {
     sleep_seconds(CREATION_SECONDS);
@@ -157,7 +157,7 @@ static il_status create_slowly(il_device *on, size_t processors, il_sm_partition
     return usual_backend->partition_create(on, processors, partition);
 }
 
-/* As on an H200, creating a partition takes nearly as long as the two kernels in turn. */
+/* Creating a partition takes longer than the two kernels in turn. */
 TEST(partitions_are_created_while_kernels_run) {
     const model_pair pair = new_pair((kernel_model[]){{4e-3, 0}, {0.5e-3, THREADS / 4}});
     usual_backend = pair.device->backend;

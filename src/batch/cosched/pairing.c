@@ -101,12 +101,19 @@ static il_launch_policy partition_policy(const il_sm_limits *chip, const il_coru
     return launch_policy;
 }
 
+/* Returns the size of the configuration's partition, or 0 if it has none. */
+static size_t partition_sms_of(const il_kernel_scheduler *cosched, const il_corun_config *config) {
+    return config->policy == IL_POLICY_PARTITIONS
+               ? il_min(config->blocks[IL_SECONDARY], cosched->context->device->chip.processors)
+               : 0;
+}
+
 static void set_launch_policies(il_kernel_scheduler *cosched, const il_corun_inputs *inputs,
                                 il_corun_config config) {
     il_batch_stream_kind partition = IL_POOL_PARTITION;
-    const size_t secondary_sms = il_min(config.blocks[IL_SECONDARY], inputs->chip->processors);
     if (config.policy == IL_POLICY_PARTITIONS &&
-        !il_stream_pool_partition(&cosched->stream_pool, secondary_sms, &partition))
+        !il_stream_pool_partition(&cosched->stream_pool, partition_sms_of(cosched, &config),
+                                  &partition))
         config = (il_corun_config){.policy = IL_POLICY_STREAMS};
     const il_corun_interleaving interleaving = il_corun_plan_interleaving(inputs, &config);
     const il_corun_smem_plan shared = il_corun_plan_smem(inputs, &config);
@@ -130,52 +137,22 @@ static void set_launch_policies(il_kernel_scheduler *cosched, const il_corun_inp
     }
 }
 
-/* Returns the size of the first partition that the pair's trials still need, or 0. */
-static size_t missing_partition(const il_kernel_scheduler *cosched, const il_pair_tuning *pair,
-                                size_t end_candidate) {
-    for (size_t i = pair->tuner.current; i < end_candidate; i++) {
-        const il_corun_config *config = &pair->configs.items[i];
-        const size_t sms =
-            il_min(config->blocks[IL_SECONDARY], cosched->context->device->chip.processors);
-        if (config->policy == IL_POLICY_PARTITIONS && !pair->tuner.dropped[i] &&
-            il_stream_pool_would_create(&cosched->stream_pool, sms))
-            return sms;
-    }
-    return 0;
-}
-
-/* Creating a partition takes milliseconds, so it is done while kernels run that need no
- * attention, under serial or streams. A trial whose partition is still missing gives way to such a
- * co-run. The trials of partitions hide no creation, because it might disturb their scores. */
+/* Has the partitions of the remaining trials created in the background. A trial whose partition is
+ * not there yet gives way to a co-run on streams. */
 static const il_corun_config *hide_partition_creation(il_kernel_scheduler *cosched,
                                                       const il_pair_tuning *pair,
                                                       const il_corun_config *config,
                                                       double *score) {
-    il_corun *corun = &cosched->corun;
-    if (config->policy == IL_POLICY_SERIAL || config->policy == IL_POLICY_STREAMS) {
-        corun->partition_to_create = missing_partition(cosched, pair, pair->configs.count);
-        return config;
+    il_partition_set *partitions = &cosched->stream_pool.partitions;
+    for (size_t i = pair->tuner.current; i < pair->configs.count; i++) {
+        if (!pair->tuner.dropped[i])
+            il_partitions_request(partitions, partition_sms_of(cosched, &pair->configs.items[i]));
     }
-    if (!corun->trial || !il_tuning_may_postpone_trial(cosched->tuning, pair))
+    if (!cosched->corun.trial || !il_tuning_may_postpone_trial(cosched->tuning, pair) ||
+        !il_partitions_would_wait(partitions, partition_sms_of(cosched, config)))
         return config;
-    corun->partition_to_create = missing_partition(cosched, pair, pair->tuner.current + 1);
-    if (corun->partition_to_create == 0)
-        return config;
-    corun->pair = NULL;
+    cosched->corun.pair = NULL;
     return il_tuning_streams_config(score);
-}
-
-bool il_cosched_prepare_partition(il_kernel_scheduler *cosched) {
-    const size_t sms = cosched->corun.partition_to_create;
-    if (sms == 0)
-        return false;
-    for (size_t i = 0; i < IL_COUNT_OF(cosched->slots); i++) {
-        if (cosched->slots[i].job && il_slot_has_work(&cosched->slots[i]))
-            return false;
-    }
-    cosched->corun.partition_to_create = 0;
-    il_stream_pool_partition(&cosched->stream_pool, sms, &(il_batch_stream_kind){0});
-    return true;
 }
 
 static const il_corun_config *choose_config(il_kernel_scheduler *cosched, il_pair_tuning *pair,

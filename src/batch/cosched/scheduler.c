@@ -237,6 +237,5 @@ bool il_cosched_launch(il_kernel_scheduler *cosched) {
         return il_cosched_try_sample(cosched) || il_cosched_dispatch(cosched, true);
     progressed |= launch_unpaired(cosched);
     progressed |= il_cosched_pick_pair(cosched);
-    progressed |= il_cosched_dispatch(cosched, false);
-    return il_cosched_prepare_partition(cosched) || progressed;
+    return il_cosched_dispatch(cosched, false) || progressed;
 }

@@ -63,9 +63,6 @@ typedef struct il_corun {
     double end;
     size_t secondary_slices;
     size_t secondary_slices_due;
-    /* If this is not 0, a later trial's partition of so many SMs is created while the kernels run.
-     */
-    size_t partition_to_create;
 } il_corun;
 
 typedef struct il_cosched_profiling {
@@ -161,9 +158,6 @@ void il_cosched_complete_sample(il_kernel_scheduler *cosched, const il_pending_l
 
 bool il_cosched_pick_pair(il_kernel_scheduler *cosched);
 bool il_cosched_release_slots(il_kernel_scheduler *cosched);
-
-/* Creates the co-run's `partition_to_create` once all its launches are queued. */
-bool il_cosched_prepare_partition(il_kernel_scheduler *cosched);
 
 /* While `pausing` for a sample, this launches only backfills, which end the work in flight
  * sooner. */
