@@ -13,8 +13,8 @@ import tempfile
 import time
 from pathlib import Path
 
-TURNS = 3
-REPEATS = 3
+TURNS = 2
+REPEATS = 10
 NEW_TOKENS = 32
 MEASURED_RANGE = "measured"
 
@@ -39,15 +39,17 @@ def generate(device: str) -> None:
         return model.generate(prompt, attention_mask=mask, **options).tolist()
 
     tokens()
+    outputs, times = [], []
     with torch.cuda.nvtx.range(MEASURED_RANGE):
-        start = time.perf_counter()
-        outputs = [tokens() for _ in range(REPEATS)]
-        seconds = (time.perf_counter() - start) / REPEATS
-    print(json.dumps({"seconds": seconds, "tokens": outputs}))
+        for _ in range(REPEATS):
+            start = time.perf_counter()
+            outputs.append(tokens())
+            times.append(time.perf_counter() - start)
+    print(json.dumps({"seconds": times, "tokens": outputs}))
 
 
 def measure(interlace: str, device: str = "cuda") -> tuple[dict[str, float], bool]:
-    """Returns the seconds of one `generate`, and whether tokens and lines were right.
+    """Returns the median seconds of one `generate`, and whether tokens and lines were right.
 
     `predicted` is the recorded time less the overhead that the advisor takes out, so it should
     equal `unprofiled`.
@@ -61,13 +63,15 @@ def measure(interlace: str, device: str = "cuda") -> tuple[dict[str, float], boo
         for turn in range(TURNS):
             for name in sorted(starts, reverse=turn % 2 == 1):
                 printed = json.loads(subprocess.check_output([*starts[name], *program]))
-                times[name].append(printed["seconds"])
+                times[name] += printed["seconds"]
                 tokens.append(printed["tokens"])
         advise = [interlace, "advise", "--json", "--range", MEASURED_RANGE, trace]
         advice = json.loads(subprocess.check_output(advise))
     seconds = {name: statistics.median(taken) for name, taken in times.items()}
     summary = advice["summary"]
-    seconds["predicted"] = (summary["recorded_us"] - summary["overhead_us"]) / 1e6 / REPEATS
+    seconds["predicted"] = seconds["interlace"] * (
+        1 - summary["overhead_us"] / summary["recorded_us"]
+    )
     sites = [place.get("site", "") for found in advice["findings"] for place in found["places"]]
     has_lines = bool(sites) and all(site.startswith(Path(__file__).name) for site in sites)
     return seconds, has_lines and summary["complete"] and tokens.count(tokens[0]) == len(tokens)
