@@ -114,6 +114,18 @@ def test_remedies_for_one_kernel_meet_the_same_cap():
     assert least_us < summary["recorded_us"] - summary["combined_gain_us"] < 4000
 
 
+def test_splitting_a_grid_costs_a_short_kernel_more(advise_on):
+    def speedup(scale):
+        trace = recording("small_grid")
+        for readout in readouts(trace):
+            readout["gpu__time_duration.sum"] *= scale
+        for launch in launches(trace):
+            launch["dur"] *= scale
+        return advise_on(trace)["kernels"][0]["speedup"]
+
+    assert speedup(0.02) < 0.8 * speedup(1)
+
+
 def test_a_gain_is_capped_by_the_next_limit(advise_on):
     trace = recording("divergence")
     for readout in readouts(trace):

@@ -48,7 +48,7 @@ static double stall_seconds(const il_kernel_load *load) {
 }
 
 double il_kernel_load_seconds(const il_kernel_load *load) {
-    return combine(busy_seconds(load), stall_seconds(load));
+    return combine(busy_seconds(load), stall_seconds(load)) + load->serial_seconds;
 }
 
 /* The two kernels also share each SM's warp slots, so their stall times add up. */
@@ -58,6 +58,7 @@ double il_seconds_together(const il_kernel_load *one, double ones, const il_kern
     for (il_gpu_unit unit = 0; unit < IL_UNITS; unit++)
         both.demands[unit] = ones * one->demands[unit] + others * other->demands[unit];
     both.stalls[IL_STALL_OTHER] = ones * stall_seconds(one) + others * stall_seconds(other);
+    both.serial_seconds = il_fmax(ones * one->serial_seconds, others * other->serial_seconds);
     return il_kernel_load_seconds(&both);
 }
 

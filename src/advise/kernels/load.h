@@ -31,6 +31,8 @@ typedef struct il_kernel_load {
     double coalesced_l2_seconds;
     /* These are the seconds spent on latency alone, with the present number of warps. */
     double stalls[IL_STALLS];
+    /* A remedy adds this time to each launch, and nothing overlaps it. */
+    double serial_seconds;
 
     double active_sms; /* This fraction of the SMs is at work. */
     double warps;      /* Each active SM runs this many warps on average. */
