@@ -7,6 +7,12 @@
 
 static const double IDLE_SECONDS = 200e-6;
 
+/* A thread that joins another resumes quickly, so a shorter pause is enough to show that wait. */
+static const double JOIN_SECONDS = 50e-6;
+
+/* A new thread's creator is looked for among this many steps before its first. */
+enum { NEARBY_STEPS = 64 };
+
 /* The profiler adds at most this much between two calls; any more is the program's own time. */
 static const double MOST_PROFILER_GAP = 2e-6;
 
@@ -47,20 +53,32 @@ static il_id earlier_process(const gap_search *w, const il_trace_call *call) {
     return last != IL_NONE && call_at(w, last)->end < call->start ? last : IL_NONE;
 }
 
+/* A thread is created by one that is running, which may be inside its next call by the time the new
+ * one makes its first. Without this link the new thread would start at its recorded time, whatever
+ * a fix saved before it. */
+static il_id step_before_thread(const gap_search *w, const il_trace_call *first, il_id latest) {
+    for (il_id back = 0; back <= il_min(latest, NEARBY_STEPS); back++) {
+        const il_trace_call *call = call_at(w, latest - back);
+        if (call && process_of(w, call) == process_of(w, first) && call->end <= first->start)
+            return latest - back;
+    }
+    return IL_NONE;
+}
+
 static il_id awaited_step(const gap_search *w, const il_trace_call *call) {
     const il_id own = w->latest_of_thread[call->thread] - 1;
     const il_id other = w->latest_of_process[process_of(w, call)] - 1;
     if (other == IL_NONE)
         return earlier_process(w, call);
+    if (own == IL_NONE)
+        return step_before_thread(w, call, other);
     if (other == own || call_at(w, other)->end > call->start)
         return IL_NONE;
-    if (own == IL_NONE)
-        return other;
     const il_id resumes = w->next_in_thread[other];
     const double idle = call->start - call_at(w, own)->end;
     const double other_idle =
         resumes == IL_NONE ? INFINITY : call_at(w, resumes)->start - call->start;
-    return idle > IDLE_SECONDS && other_idle > IDLE_SECONDS &&
+    return idle > (resumes == IL_NONE ? JOIN_SECONDS : IDLE_SECONDS) && other_idle > IDLE_SECONDS &&
                    call->start - call_at(w, other)->end < idle / 2
                ? other
                : IL_NONE;
