@@ -45,6 +45,8 @@ static void warn_of_slow_calls(il_sentences *all, const il_advice *advice) {
         if (!slowest || call->end - call->start > slowest->end - slowest->start)
             slowest = call;
     }
+    /* Waiting for code to be loaded already counts as start-up. */
+    seconds -= advice->context.late_loading;
     if (slowest && advice->finding_count == 0 && advice->limit == IL_LIMIT_NONE &&
         seconds > il_steady_seconds(advice) / 4)
         add_warning(
