@@ -1,5 +1,7 @@
 #include "advise/staging.h"
 
+#include <math.h>
+
 #include "plan/run.h"
 #include "plan/staging.h"
 
@@ -11,6 +13,10 @@ static const double PREPARING_SECONDS = 2e-3;
  * times less time. See run/torch/download. */
 static const double SLOWEST_HOST = 2;
 static const double FIRST_TOUCH_SPEEDUP = 10;
+
+/* Threads that fault on nearby pages contend for the same page tables, so a shorter copy gains
+ * less. The speedup is the square root of its size in this unit, which fits 64 MiB and 1 GiB. */
+static const double FIRST_TOUCH_UNIT_BYTES = 4 * IL_MIB;
 
 /* The operators of one tensor copy lie within this many ranges of each other. */
 enum { NEARBY_RANGES = 64 };
@@ -35,6 +41,11 @@ il_pageable_copy il_pageable_copy_of(const il_task_graph *graph, const il_host_s
     return copy;
 }
 
+static double first_touch_speedup(uint64_t bytes, size_t threads) {
+    const double most = il_fmin(FIRST_TOUCH_SPEEDUP, (double)threads);
+    return il_fclamp(sqrt((double)bytes / FIRST_TOUCH_UNIT_BYTES), 1, most);
+}
+
 double il_staged_seconds(const il_graph_edit *edit, const il_pageable_copy *copy) {
     const size_t threads = edit->context->staging_threads;
     const double touching =
@@ -42,7 +53,7 @@ double il_staged_seconds(const il_graph_edit *edit, const il_pageable_copy *copy
             ? il_fmax(copy->seconds - SLOWEST_HOST * il_run_driver_copy_seconds(copy->bytes), 0)
             : 0;
     return il_fmax(il_typical_staged_seconds(copy->bytes, threads) +
-                       touching / il_fmin(FIRST_TOUCH_SPEEDUP, (double)threads),
+                       touching / first_touch_speedup(copy->bytes, threads),
                    il_pcie_seconds(edit, copy->direction, copy->bytes));
 }
 
