@@ -15,6 +15,14 @@ static const double LEAST_LOOP_GAIN_SECONDS = 1e-3;
  * advise/overhead_waited in the benchmarks measures it. Other profilers add at least as much. */
 static const double CALL_OVERHEAD_SECONDS = 2e-6;
 
+/* The host's times vary by this much between runs of a process, or by this fraction of a shorter
+ * trace. */
+static const double HOST_NOISE_SECONDS = 1e-3;
+static const double HOST_NOISE = 0.005;
+
+/* A set-up may take this fraction longer than the model says. */
+static const double SETUP_ERROR = 0.5;
+
 static const double SATURATED = 0.85;
 
 #define ADDRESS_OF(id) &il_##id##_strategy,
@@ -128,6 +136,18 @@ static bool speeds_up_loop(const il_advice *advice, const il_gain *gain) {
            gain->iteration >= LEAST_GAIN * advice->iteration_seconds;
 }
 
+/* A gain on the host must exceed what the model may have wrong, or the fix could lose time. That is
+ * the error in its set-up, and half of the overhead that is assumed for each call that it changes.
+ * A fix inside a kernel has no set-up, and is timed by the GPU. */
+static bool is_clear_gain(const il_advice *advice, const il_graph_edit *edit, const il_gain *gain) {
+    if (strcmp(edit->strategy->level, IL_DATA_PARTITIONING) != 0)
+        return true;
+    const double error =
+        SETUP_ERROR * gain->setup + (double)edit->marked * CALL_OVERHEAD_SECONDS / 2;
+    const double noise = il_fmin(HOST_NOISE_SECONDS, HOST_NOISE * advice->replayed);
+    return gain->seconds >= il_fmax(error, noise);
+}
+
 static void keep_marks(il_task_graph *recorded, const il_task_graph *edited) {
     for (size_t i = 0; i < recorded->steps.count; i++)
         recorded->steps.items[i].marks = edited->steps.items[i].marks;
@@ -158,8 +178,9 @@ static void try_strategy(il_advice *advice, size_t index) {
     edit.strategy->apply(&edit);
     keep_best_remedies(advice, &edit);
     const il_gain gain = edit.marked > 0 ? gain_from(advice, &graph) : (il_gain){0};
-    if (il_is_worth_reporting(gain.seconds, il_steady_seconds(advice)) ||
-        speeds_up_loop(advice, &gain)) {
+    const bool is_large = il_is_worth_reporting(gain.seconds, il_steady_seconds(advice)) ||
+                          speeds_up_loop(advice, &gain);
+    if (is_large && is_clear_gain(advice, &edit, &gain)) {
         describe_setup(&edit);
         il_finding *finding = &advice->findings[advice->finding_count++];
         *finding = (il_finding){

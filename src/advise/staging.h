@@ -5,6 +5,10 @@
 
 #include "advise/strategy.h"
 
+/* The driver pins a whole block even for a few bytes. So a process's first cudaMallocHost and its
+ * cudaFreeHost take at least this long. On an H200 they took 1.4 to 2.2 ms for up to 1.2 MiB. */
+#define IL_LEAST_PINNING_SECONDS 1.8e-3
+
 /* This is the work of one call, which may be a batch of copies. */
 typedef struct il_pageable_copy {
     il_gpu_op_kind direction;

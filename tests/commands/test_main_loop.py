@@ -192,8 +192,8 @@ def test_a_gain_is_given_for_each_step(advise_on, run, tmp_path):
 
 def test_the_verdict_does_not_compare_two_lengths_that_look_equal(advise_on):
     p = Program()
-    p.work(100e6, "compile")
-    for _ in range(10):
+    p.work(99.99e6, "compile")
+    for _ in range(40):
         p.copy("HtoD", MIB, "Pageable", places=(1 << 32, 1 << 40))
         launch(p, "step")
         p.sync()

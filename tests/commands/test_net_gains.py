@@ -5,6 +5,7 @@ import json
 import pytest
 from timelines import (
     BYTES_PER_US,
+    LEAST_PINNING_US,
     MIB,
     Program,
     advise,
@@ -71,6 +72,83 @@ def test_staging_does_not_remove_the_first_touch_of_a_destination(tmp_path):
     assert 2 * staged_us(1024 * MIB, 16) < predicted < 4 * staged_us(1024 * MIB, 16)
 
 
+def test_threads_share_the_first_touch_of_a_shorter_download_less_well(tmp_path):
+    def share_left(size):
+        p = Program()
+        p.launch(10)
+        p.copy("DtoH", size, "Pageable")
+        for event in p.events[-2:]:
+            event["dur"] += size / 1400
+        return predicted_us(advise(p.save(tmp_path / "t", cpus=16))) / p.length
+
+    assert share_left(64 * MIB) > 0.22 > 0.12 > share_left(1024 * MIB)
+
+
+def test_pinning_a_small_buffer_costs_a_whole_block(advise_on):
+    (finding,) = advise_on(uploads(MIB // 2, 200))["findings"]
+    assert finding["setup_us"] == pytest.approx(LEAST_PINNING_US)
+
+
+@pytest.mark.parametrize(("count", "found"), [(40, []), (60, ["pageable"])])
+def test_a_gain_within_the_error_of_its_set_up_is_withheld(advise_on, count, found):
+    assert count * MIB / 2 * (1 / 8e3 - 1 / 50e3) > LEAST_PINNING_US
+    assert ids(advise_on(uploads(MIB // 2, count))) == found
+
+
+@pytest.mark.parametrize(("startup", "found"), [(1, ["alloc_in_loop"]), (300_000, [])])
+def test_a_gain_within_the_noise_of_a_process_is_withheld(advise_on, startup, found):
+    p = Program()
+    p.work(startup, "start-up")
+    for _ in range(8):
+        p.malloc(40)
+        p.launch(10)
+        p.free(40)
+    assert ids(advise_on(p)) == found
+
+
+@pytest.mark.parametrize(("rounds", "setups"), [(20, []), (1000, [LEAST_PINNING_US])])
+def test_reading_results_later_pays_for_pinned_memory(advise_on, rounds, setups):
+    p = Program()
+    for _ in range(rounds):
+        p.launch(20)
+        p.copy("DtoH", 4, "Pageable")
+    findings = advise_on(p)["findings"]
+    assert [f["setup_us"] for f in findings if f["id"] == "blocking_sync"] == setups
+
+
+def test_a_thread_that_is_started_in_each_step_does_not_hide_a_gain(advise_on):
+    p = Program()
+    for turn in range(20):
+        p.malloc(400)
+        p.launch(10)
+        start = p.now
+        p.launch(10, cost=12)
+        p.thread, p.now = 2 + turn, start + 5
+        p.launch(10, cost=12)
+        p.work(80)
+        p.sync()
+        p.thread = 1
+        p.free(400)
+    finding = advise_on(p)["findings"][0]
+    assert (finding["id"], finding["gain_us"]) == (
+        "alloc_in_loop",
+        pytest.approx(19 * 800, rel=0.1),
+    )
+
+
+def test_late_loading_is_not_noted_as_a_part_of_the_steady_state(advise_on):
+    p = Program()
+    for turn in range(20):
+        if turn == 10:
+            p.sync()
+            p.malloc(100_000, "cuLibraryLoadData")
+        p.launch(100)
+        p.work(100 if turn else 20_000)
+    advice = advise_on(p)
+    assert (ids(advice), advice["summary"]["steady_us"] < 50_000) == ([], True)
+    assert not any("slow calls" in warning for warning in advice["warnings"])
+
+
 @pytest.mark.parametrize(("rounds", "found"), [(1, []), (20, ["launch_bound"])])
 def test_a_graph_must_be_launched_often_enough_to_repay_its_capture(advise_on, rounds, found):
     p = Program()
@@ -100,7 +178,7 @@ def training(memory):
     p = Program()
     if memory == "Pinned":
         p.malloc(pinning_us(MIB), "cudaHostRegister")
-    for _ in range(200):
+    for _ in range(80):
         p.work(800)
         p.copy("HtoD", MIB, memory, stream=100)
         for _ in range(20):

@@ -52,7 +52,7 @@ def test_staging_has_the_cpus_that_the_recorded_program_had(tmp_path, cpus):
     assert advice["summary"]["run_gain_us"] == pytest.approx(saved - staging_setup_us(24), rel=0.01)
 
 
-@pytest.mark.parametrize(("size", "count"), [(MIB - 1, 500), (2 * MIB, 10)])
+@pytest.mark.parametrize(("size", "count"), [(MIB - 1, 500), (2 * MIB, 14)])
 def test_copies_that_are_too_short_or_too_few_are_left_to_the_user(advice_on, size, count):
     advice = advice_on(copies(size, count))
     assert (automatic(advice)["pageable"], advice["summary"]["run_gain_us"]) == (False, 0)

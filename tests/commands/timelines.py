@@ -7,6 +7,7 @@ from conftest import run_program
 MIB = 1 << 20
 LEGACY = 7
 LAUNCH, LATENCY, PAUSE, WAKE = 4, 3, 1, 3
+LEAST_PINNING_US = 1800
 BYTES_PER_US = {"Pinned": 50_000, "Pageable": 8_000}
 RATES = {
     "upload_bytes_per_second": 50e9,
@@ -159,7 +160,7 @@ def unrecorded_us(advice):
 
 
 def pinning_us(size):
-    return size / 1460
+    return max(size / 1460, LEAST_PINNING_US)
 
 
 def staged_us(size, threads=4):

@@ -1,6 +1,6 @@
 /* Finds loops that synchronise with the GPU before they queue more work, only to fetch a small
  * result. The remedy removes the waits. */
-#include "advise/strategy.h"
+#include "advise/staging.h"
 
 enum { LEAST_WAITS = 3 };
 
@@ -71,6 +71,13 @@ static size_t *visit_wait(const il_graph_edit *edit, waits *w, const il_host_ste
     return IL_AT(w->counts, il_intern(&w->sites, site, sizeof site));
 }
 
+/* Plain CUDA reads a result later from pinned memory. A framework's fix keeps it on the GPU. */
+static bool needs_pinning(const il_graph_edit *edit, const il_host_step *step) {
+    const il_pageable_copy copy = il_pageable_copy_of(edit->graph, step);
+    return edit->context->framework == IL_PLAIN_CUDA && copy.bytes > 0 &&
+           copy.direction == IL_GPU_DOWNLOAD;
+}
+
 static void stop_waiting(il_graph_edit *edit, il_host_step *step) {
     if (step->await == IL_AWAIT_OWN_COPY && !downloads(edit->graph, step)) {
         il_mark_step(edit, step);
@@ -116,6 +123,7 @@ static void apply(il_graph_edit *edit) {
     memset(w.bulk, 0, threads * sizeof *w.bulk);
     thread_tasks *by_thread = IL_NEW(thread_tasks, threads);
     double waiting = 0;
+    bool pins = false;
     IL_EACH(il_host_step, step, graph->steps) {
         const il_trace_call *call = il_call_of(graph, step);
         if (!call)
@@ -124,11 +132,14 @@ static void apply(il_graph_edit *edit) {
         const bool stops = count && *count >= LEAST_WAITS;
         if (stops) {
             waiting += call->end - call->start;
+            pins |= needs_pinning(edit, step);
             stop_waiting(edit, step);
         }
         keep_order(graph, step, &by_thread[call->thread], stops);
     }
     free(by_thread);
+    if (pins)
+        il_add_setup(edit, IL_LEAST_PINNING_SECONDS);
     IL_APPEND(
         edit->evidence,
         "The host waited for the GPU %zu times, for %s in all, with no large result to fetch. "

@@ -37,7 +37,7 @@ static void apply(il_graph_edit *edit) {
             edit->context->rates.launch_seconds + (double)own / CONVERTED_BYTES_PER_SECOND;
     }
     free((void *)pending);
-    il_add_setup(edit, il_run_driver_pinning_seconds(largest));
+    il_add_setup(edit, il_fmax(il_run_driver_pinning_seconds(largest), IL_LEAST_PINNING_SECONDS));
     IL_APPEND(edit->evidence,
               "%zu download%s of %s in all blocked on a pageable temporary, and converting that on "
               "the CPU took %s.",

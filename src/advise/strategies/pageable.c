@@ -123,6 +123,16 @@ static bool is_pinned_earlier(const il_graph_edit *edit, const buffer *b) {
                            : edit->context->framework == IL_PYTORCH && b->is_steady);
 }
 
+/* Returns the time to pin the chosen buffers, apart from those that are pinned earlier. */
+static double pinning_seconds(const il_graph_edit *edit, const buffers *known) {
+    double seconds = 0;
+    IL_EACH(const buffer, b, known->all) {
+        if (b->choice == PINNED && !is_pinned_earlier(edit, b))
+            seconds += il_run_driver_pinning_seconds(b->bytes);
+    }
+    return seconds > 0 ? il_fmax(seconds, IL_LEAST_PINNING_SECONDS) : 0;
+}
+
 /* Chooses each buffer's treatment, and returns the time of all copies with their set-up. */
 static double choose(const il_graph_edit *edit, const buffers *known, bool stages) {
     double total = stages ? il_staging_setup_seconds() : 0;
@@ -133,17 +143,16 @@ static double choose(const il_graph_edit *edit, const buffers *known, bool stage
         if (known->purpose != IL_COPY_OF_WEIGHTS &&
             b->seconds[PINNED] + pinning < b->seconds[b->choice])
             b->choice = PINNED;
-        total += b->seconds[b->choice] + (b->choice == PINNED ? pinning : 0);
+        total += b->seconds[b->choice];
     }
-    return total;
+    return total + pinning_seconds(edit, known);
 }
 
 static void add_pinning(il_graph_edit *edit, const buffers *known) {
+    edit->graph->setup += pinning_seconds(edit, known);
     IL_EACH(const buffer, b, known->all) {
         /* Without addresses it is unknown how much memory the loop keeps pinned. */
-        if (b->choice == PINNED && !is_pinned_earlier(edit, b))
-            edit->graph->setup += il_run_driver_pinning_seconds(b->bytes);
-        else if (b->choice == PINNED && b->has_address)
+        if (b->choice == PINNED && is_pinned_earlier(edit, b) && b->has_address)
             edit->earlier_setup += il_run_driver_pinning_seconds(b->bytes);
     }
 }
