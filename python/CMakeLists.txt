@@ -12,7 +12,7 @@ endif()
 
 add_library(interlace_python MODULE native/device.c native/module.c native/pipeline.c native/scan.c
             native/view.c native/wait.c native/copy_many.c native/recurrence.c native/events.c
-            native/comm.c native/halo.c native/scan_across.c)
+            native/comm.c native/halo.c native/scan_across.c native/packed.c)
 target_compile_definitions(interlace_python PRIVATE Py_LIMITED_API=0x030B0000 PY_SSIZE_T_CLEAN)
 target_link_libraries(interlace_python PRIVATE interlace_inside Python::Module)
 set(exports ${CMAKE_CURRENT_SOURCE_DIR}/native/exports.map)

@@ -93,19 +93,8 @@ def scan(
 ) -> None:
     """Scans along `axis`, or solves a recurrence, whose tuple is described in recurrence.h."""
 
-def scan_packed(
-    scanner: Scanner,
-    stream: int,
-    out_address: int,
-    source_address: int,
-    shape: tuple[int, ...],
-    axis: int,
-    type: int,
-    op: int,
-    on_device: bool,
-    /,
-) -> None:
-    """Scans along `axis`, which is not negative. The caller vouches for two arrays in C order."""
+def scan_tensor(torch: tuple[object, ...], tensor: object, op: int, axis: object, /) -> Any:
+    """Scans a small contiguous tensor of PyTorch's, or returns None if anything is unusual."""
 
 def solve_packed(
     scanner: Scanner,
@@ -122,7 +111,7 @@ def solve_packed(
     /,
     *backward: int,
 ) -> None:
-    """Solves a real recurrence as `scan_packed` scans. All arrays have one shape and type.
+    """Solves a real recurrence on arrays in C order, which have one shape and type.
 
     For the backward pass, `backward` has the addresses of the results and of the factors'
     gradients. Both are 0 if those gradients are not wanted.

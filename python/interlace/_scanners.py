@@ -14,13 +14,13 @@ from ._waits import is_capturing, timeout_seconds, wait_for_stream
 
 Result = TypeVar("Result")
 
-_idle: defaultdict[int, list["_native.Scanner"]] = defaultdict(list)
+idle_scanners: defaultdict[int, list["_native.Scanner"]] = defaultdict(list)
 
 # For each device and stream, this keeps alive the arguments of calls whose wait was cut short.
 # Otherwise JAX would give their memory to other arrays while the GPU still uses it.
 _in_use: dict[tuple[int, int], list[object]] = {}
 
-os.register_at_fork(after_in_child=_idle.clear)
+os.register_at_fork(after_in_child=idle_scanners.clear)
 
 
 def _wait(device_index: int, stream: int, arguments: object) -> None:
@@ -37,7 +37,7 @@ def with_scanner(
 ) -> Result:
     if waits and is_capturing(device_index, stream):
         raise RuntimeError("a graph cannot capture this call, since it waits for the GPU")
-    idle = _idle[device_index]
+    idle = idle_scanners[device_index]
     try:
         scanner = idle.pop()
     except IndexError:

@@ -46,7 +46,7 @@ static PyMethodDef functions[] = {FUNCTION(open_device),
                                   FUNCTION(can_fill),
                                   FUNCTION(create_scanner),
                                   FUNCTION(scan),
-                                  FAST_FUNCTION(scan_packed),
+                                  FAST_FUNCTION(scan_tensor),
                                   FAST_FUNCTION(solve_packed),
                                   FUNCTION(scan_segments),
                                   FUNCTION(select),
@@ -99,7 +99,8 @@ static bool add_table(PyObject *module, const char *name, PyObject *(*describe)(
 
 PyMODINIT_FUNC PyInit__native(void) {
     PyObject *module = PyModule_Create(&definition);
-    if (module && (PyModule_AddStringConstant(module, "version", il_version()) < 0 ||
+    if (module && (!intern_tensor_names() ||
+                   PyModule_AddStringConstant(module, "version", il_version()) < 0 ||
                    PyModule_AddIntConstant(module, "run_steps", IL_RUN_STEPS) < 0 ||
                    !add_table(module, "types", describe_type, IL_BOOL, IL_TYPE_COUNT) ||
                    !add_table(module, "operators", describe_operator, IL_SUM, IL_OP_COUNT)))

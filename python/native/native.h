@@ -7,7 +7,7 @@
  *     copy_many.c    lists of copies                      pipeline.c    pipelines
  *     events.c       events and SM partitions             halo.c        halos
  *     wait.c         waits that signals can end           comm.c        MPI, from mpi4py
- *     scan_across.c  scans across ranks
+ *     scan_across.c  scans across ranks                   packed.c      shortcuts for PyTorch
  *
  * After a timeout the device may still be using a call's arrays, which must then be kept alive.
  * interlace/_native.pyi describes each function. */
@@ -45,6 +45,8 @@ int as_scanner(PyObject *object, void *scanner);
 /* The options are (out_type, op, exclusive, reverse, initial), and outlive the call. */
 int as_scan_options(PyObject *object, void *result);
 
+bool intern_tensor_names(void);
+
 PyMODINIT_FUNC PyInit__native(void);
 
 PyObject *native_open_device(PyObject *module, PyObject *arguments);
@@ -62,7 +64,7 @@ PyObject *native_copy_many(PyObject *module, PyObject *arguments);
 PyObject *native_can_fill(PyObject *module, PyObject *arguments);
 PyObject *native_create_scanner(PyObject *module, PyObject *arguments);
 PyObject *native_scan(PyObject *module, PyObject *arguments);
-PyObject *native_scan_packed(PyObject *module, PyObject *const *arguments, Py_ssize_t count);
+PyObject *native_scan_tensor(PyObject *module, PyObject *const *arguments, Py_ssize_t count);
 PyObject *native_solve_packed(PyObject *module, PyObject *const *arguments, Py_ssize_t count);
 PyObject *native_scan_segments(PyObject *module, PyObject *arguments);
 PyObject *native_select(PyObject *module, PyObject *arguments);

@@ -17,7 +17,7 @@ from .. import _native
 from .._devices import CPU
 from .._dtypes import CODES, FLOATS, SUM_DTYPES
 from .._overlap import Region
-from .._scanners import with_scanner
+from .._scanners import idle_scanners, with_scanner
 from .base import Array, Framework, GpuBuffer, HostBuffer, RawBuffer
 
 
@@ -38,11 +38,8 @@ _dispatch_modes: Callable[[], int] = torch._C._len_torch_dispatch_stack
 _has_function_modes: Callable[[], bool] = torch._C._is_torch_function_mode_enabled
 
 
-# Scans keep these dtypes, even under autocast. Each has its il_type and its size in bytes.
-_SIMPLE_TYPES = {
-    getattr(torch, name): (CODES[name], np.dtype(name).itemsize)
-    for name in ("float32", "float64", "int64")
-}
+# Scans keep these dtypes, even under autocast.
+_SIMPLE_CODES = {getattr(torch, name): CODES[name] for name in ("float32", "float64", "int64")}
 # A larger tensor would not gain from the shortcut, and on the CPU is scanned in pieces for Ctrl-C.
 _MOST_SIMPLE_BYTES = 64 << 20
 _FLOAT_CODES = {getattr(torch, name): CODES[name] for name in FLOATS}
@@ -113,6 +110,27 @@ def _is_eager() -> bool:
         or _is_jit_tracing()
         or (_has_function_modes() and _traces_before_dispatch())
     )
+
+
+# The order is that of torch_item in native/packed.c.
+_FOR_SIMPLE_SCANS = (
+    torch.Tensor,
+    _SIMPLE_CODES,
+    _MOST_SIMPLE_BYTES,
+    idle_scanners,
+    _is_eager,
+    torch.is_grad_enabled,
+    torch.empty_like,
+    _current_stream,
+    torch.Tensor.is_neg,
+    torch.Tensor.is_contiguous,
+    torch.Tensor.get_device,
+    torch.Tensor.data_ptr,
+    torch.Tensor.storage_offset,
+    torch.Tensor.untyped_storage,
+    torch.UntypedStorage.data_ptr,
+    torch.UntypedStorage.nbytes,
+)
 
 
 def _simple_addresses(first: Array, *others: Array) -> list[int] | None:
@@ -304,47 +322,8 @@ class Torch(Framework):
             if array is not None
         )
 
-    def scan_if_simple(self, array: Array, op_code: int, axis: object) -> Array:
-        """Scans a small contiguous tensor, which asking the other methods would make twice as slow.
-
-        This asks PyTorch each of their questions once, and leaves every unusual answer to them.
-        """
-        if (
-            type(array) is not torch.Tensor
-            or type(axis) is not int
-            or (simple := _SIMPLE_TYPES.get(array.dtype)) is None
-            or (array.requires_grad and torch.is_grad_enabled())
-            or not _is_eager()
-            or array.is_neg()
-            or not ((is_cuda := array.is_cuda) or array.is_cpu)
-        ):
-            return None
-        code, element_bytes = simple
-        try:
-            shape, storage, size = array.shape, array.untyped_storage(), array.nbytes
-            start, offset = storage.data_ptr(), array.storage_offset() * element_bytes
-        except RuntimeError:  # it is nested, or has no storage
-            return None
-        axes = len(shape)
-        has_memory = start and 0 < size <= _MOST_SIMPLE_BYTES and offset + size <= storage.nbytes()
-        if not (has_memory and -axes <= axis < axes and array.is_contiguous()):
-            return None
-        result, device_index = torch.empty_like(array), array.get_device()
-        stream = _current_stream(device_index) if is_cuda else 0
-        with_scanner(
-            _native.scan_packed,
-            device_index,
-            stream,
-            False,
-            result.data_ptr(),
-            start + offset,
-            shape,
-            axis % axes,
-            code,
-            op_code,
-            is_cuda,
-        )
-        return result
+    # Asking the other methods would make the scan of a small tensor twice as slow.
+    scan_if_simple = staticmethod(functools.partial(_native.scan_tensor, _FOR_SIMPLE_SCANS))
 
     def solve_if_simple(
         self, factors: Any, addends: Any, axis: object, reverse: bool, exclusive: bool
