@@ -57,6 +57,11 @@ double il_staged_seconds(const il_graph_edit *edit, const il_pageable_copy *copy
                    il_pcie_seconds(edit, copy->direction, copy->bytes));
 }
 
+static double pieces_in(size_t ring_bytes, const il_pageable_copy *copy) {
+    const size_t piece_bytes = il_min(il_plan_piece_bytes(copy->bytes), ring_bytes / IL_STAGING_SLOTS);
+    return (double)copy->bytes / (double)piece_bytes;
+}
+
 double il_grow_rings(il_staging_rings *rings, const il_pageable_copy *copy) {
     il_modelled_ring *ring = copy->direction == IL_GPU_UPLOAD ? &rings->upload : &rings->download;
     const size_t before = rings->upload.bytes + rings->download.bytes;
@@ -64,11 +69,14 @@ double il_grow_rings(il_staging_rings *rings, const il_pageable_copy *copy) {
     while (ring->bytes < IL_STAGING_RING_BYTES &&
            il_plan_ring_doubles(ring->bytes, copy->bytes, ring->outgrown_bytes))
         ring->bytes *= 2;
-    if (il_ring_is_too_small(ring->bytes, copy->bytes))
+    double further_pieces = 0;
+    if (il_ring_is_too_small(ring->bytes, copy->bytes)) {
         ring->outgrown_bytes += copy->bytes;
+        further_pieces = pieces_in(ring->bytes, copy) - pieces_in(IL_STAGING_RING_BYTES, copy);
+    }
     const size_t added = rings->upload.bytes + rings->download.bytes - before;
     return (before == 0 ? IL_STAGING_START_SECONDS : 0) +
-           (double)added * IL_PINNING_SECONDS_PER_BYTE;
+           (double)added * IL_PINNING_SECONDS_PER_BYTE + further_pieces * IL_PIECE_SECONDS;
 }
 
 /* A staged copy ends before its call returns, even if the driver's would not have. */

@@ -32,7 +32,8 @@ typedef struct il_staging_rings {
     il_modelled_ring download;
 } il_staging_rings;
 
-/* Creates and grows a ring as staging this copy would, and returns the time of that set-up. */
+/* Creates and grows a ring as staging this copy would, and returns the time of that set-up. That
+ * includes the further pieces of a ring that has not yet reached its full size. */
 double il_grow_rings(il_staging_rings *rings, const il_pageable_copy *copy);
 
 /* These edit the step that makes the copy. Neither adds any set-up. */

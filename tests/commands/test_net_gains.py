@@ -46,7 +46,9 @@ def test_a_buffer_that_is_reused_is_pinned_and_pays_for_it(advise_on):
 def test_buffers_that_are_used_once_are_staged(advise_on):
     (finding,) = advise_on(uploads(32 * MIB, 100, buffers=100))["findings"]
     saved = 100 * (32 * MIB / 8e3 - staged_us(32 * MIB))
-    assert finding["gain_us"] == pytest.approx(saved - staging_setup_us(24), rel=0.01)
+    assert finding["gain_us"] == pytest.approx(
+        saved - staging_setup_us(32, [3] + 4 * [6] + 16 * [12] + [24]), rel=0.01
+    )
     assert finding["fix"].startswith("Stage")
     assert "cudaMallocHost" not in finding["code"]["cuda"]
 
@@ -55,7 +57,7 @@ def test_copies_that_would_repay_neither_get_no_advice(advise_on):
     assert every_id(advise_on(uploads(4 * MIB, 3, buffers=3))) == []
 
 
-@pytest.mark.parametrize(("buffers", "setup"), [(1, 0), (10, staging_setup_us(6))])
+@pytest.mark.parametrize(("buffers", "setup"), [(1, 0), (10, staging_setup_us(64, [6]))])
 def test_a_part_of_a_loop_does_not_pay_for_a_buffer_that_other_turns_use(advise_on, buffers, setup):
     (finding,) = advise_on(uploads(64 * MIB, 10, buffers), "--range", "turn 9")["findings"]
     assert finding["setup_us"] == pytest.approx(setup)
@@ -243,4 +245,7 @@ def test_weights_that_are_uploaded_once_are_not_pinned_for_free(tmp_path):
     of_pytorch = tmp_path / "trace.json"
     of_pytorch.write_text(json.dumps({"traceEvents": p.events}))
     finding = advise(of_pytorch)["findings"][0]
-    assert (finding["id"], finding["setup_us"]) == ("pageable", pytest.approx(staging_setup_us(12)))
+    assert (finding["id"], finding["setup_us"]) == (
+        "pageable",
+        pytest.approx(staging_setup_us(256, [12])),
+    )

@@ -34,7 +34,9 @@ def saved_by_staging(size):
 def test_copies_are_staged_once_they_would_have_repaid_the_set_up(advice_on):
     advice = advice_on(copies(16 * MIB, 20))
     staged = 20 - 1  # The first could have gained 1.3 ms, which is less than the set-up.
-    expected = staged * saved_by_staging(16 * MIB) - staging_setup_us(12)
+    expected = staged * saved_by_staging(16 * MIB) - staging_setup_us(
+        16, 2 * [3] + 8 * [6] + 9 * [12]
+    )
     assert advice["summary"]["run_gain_us"] == pytest.approx(expected, rel=0.02)
     finding = advice["findings"][0]
     assert (finding["id"], finding["automatic"]) == ("pageable", True)

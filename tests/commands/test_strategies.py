@@ -245,7 +245,9 @@ def test_copies_of_several_threads_share_the_bus(advise_on):
         for _ in range(5):
             p.copy("HtoD", 64 * MIB, "Pageable", stream=100 + thread)
     gain = advise_on(p)["findings"][0]["gain_us"]
-    assert p.length - gain == pytest.approx(staging_setup_us(24) + 20 * 64 * MIB / 50e3, rel=0.02)
+    assert p.length - gain == pytest.approx(
+        staging_setup_us(64, 2 * [6] + 8 * [12] + [24]) + 20 * 64 * MIB / 50e3, rel=0.02
+    )
 
 
 @pytest.mark.parametrize(("offset", "found"), [(1000, []), (0, ["host_bound"])])
@@ -304,7 +306,7 @@ def test_a_gain_passes_through_an_event_whether_or_not_the_trace_names_it(advise
             event["args"] = {"correlation": event["args"]["correlation"]}
     advice = advise_on(p)
     assert advice["summary"]["unexplained_us"] == 0
-    gain = 80 * MIB / 8e3 - staged_us(80 * MIB) - staging_setup_us(6)
+    gain = 80 * MIB / 8e3 - staged_us(80 * MIB) - staging_setup_us(80, [6])
     assert advice["findings"][0]["gain_us"] == pytest.approx(gain, abs=9)
 
 
@@ -316,7 +318,7 @@ def test_a_gain_passes_from_a_thread_to_the_one_that_it_hands_over_to(advise_on)
         p.thread = 2
         p.launch(500)
         p.sync()
-    gain = 5 * (80 * MIB / 8e3 - staged_us(80 * MIB)) - staging_setup_us(12)
+    gain = 5 * (80 * MIB / 8e3 - staged_us(80 * MIB)) - staging_setup_us(80, 2 * [6] + 3 * [12])
     assert advise_on(p)["findings"][0]["gain_us"] == pytest.approx(gain, rel=0.01)
 
 

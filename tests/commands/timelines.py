@@ -167,9 +167,14 @@ def staged_us(size, threads=4):
     return 90 + size / min(6_000 * threads, 50_000)
 
 
-def staging_setup_us(ring_mib):
-    """The threads start, and the rings grow to this size in all."""
-    return 1000 + ring_mib * MIB * 0.18e-3
+def staging_setup_us(copy_mib, rings_mib):
+    """The threads start, and the ring has each of these sizes for one copy.
+
+    A ring has eight slots, and one that is not at its full size needs more pieces.
+    """
+    best_piece_mib = min(copy_mib / 8, 3)
+    further = sum(copy_mib / (ring / 8) - copy_mib / best_piece_mib for ring in rings_mib)
+    return 1000 + rings_mib[-1] * MIB * 0.18e-3 + 10 * further
 
 
 def every_id(advice):
