@@ -12,6 +12,9 @@
  * far, even if there were too many pairs to finish. */
 enum { MAX_TUNING_RUNS = IL_TUNER_HALVING_RUNS + 3 };
 
+/* The driver creates a partition only in the pauses between kernels, which takes a few runs. */
+enum { MAX_WAITING_RUNS = 24 };
+
 /* An untried configuration is assumed to score this, except that serial and plain streams are
  * assumed to overlap nothing. */
 static const double UNTRIED_OVERLAP_SCORE = 1.4;
@@ -42,7 +45,10 @@ void il_tuning_db_free(il_tuning_db *tuning) {
 }
 
 void il_tuning_record_run(il_tuning_db *tuning) {
-    if (++tuning->runs_since_change == MAX_TUNING_RUNS || tuning->save_due)
+    const bool has_waited = tuning->is_waiting;
+    tuning->is_waiting = false;
+    tuning->waiting_runs += has_waited;
+    if ((!has_waited && ++tuning->runs_since_change == MAX_TUNING_RUNS) || tuning->save_due)
         save(tuning);
 }
 
@@ -107,9 +113,9 @@ bool il_tuning_wants_trial(const il_tuning_db *tuning, const il_pair_tuning *pai
            (!in_run || tuning->runs_since_change < MAX_TUNING_RUNS);
 }
 
-bool il_tuning_may_postpone_trial(const il_tuning_db *tuning, const il_pair_tuning *pair) {
-    const size_t most_trials = IL_TUNER_HALVING_RUNS - (IL_TUNER_CANDIDATES - pair->configs.count);
-    return tuning->runs_since_change + most_trials < MAX_TUNING_RUNS + pair->trials;
+bool il_tuning_postpone_trial(il_tuning_db *tuning) {
+    tuning->is_waiting = tuning->waiting_runs < MAX_WAITING_RUNS;
+    return tuning->is_waiting;
 }
 
 /* A skipped candidate gets its worst case as a score, so the autotuner drops it, also when it is

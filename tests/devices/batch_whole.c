@@ -147,7 +147,7 @@ TEST(a_long_compute_bound_kernel_is_classified_without_running_on_half_of_the_sm
 
 /* ---- Partitions that are slow to create ---- */
 
-static const double CREATION_SECONDS = 75e-3;
+static const double CREATION_SECONDS = 120e-3;
 static const il_backend *usual_backend;
 static atomic_size_t partitions_created;
 
@@ -157,7 +157,7 @@ static il_status create_slowly(il_device *on, size_t processors, il_sm_partition
     return usual_backend->partition_create(on, processors, partition);
 }
 
-/* Creating a partition takes longer than the two kernels in turn. */
+/* Creating a partition takes over twice as long as the two kernels in turn. */
 TEST(partitions_are_created_while_kernels_run) {
     const model_pair pair = new_pair((kernel_model[]){{4e-3, 0}, {0.5e-3, THREADS / 4}});
     usual_backend = pair.device->backend;

@@ -138,7 +138,7 @@ static void set_launch_policies(il_kernel_scheduler *cosched, const il_corun_inp
 }
 
 /* Has the partitions of the remaining trials created in the background. A trial whose partition is
- * not there yet gives way to a co-run on streams. */
+ * not there yet gives way to the best configuration so far. */
 static const il_corun_config *hide_partition_creation(il_kernel_scheduler *cosched,
                                                       const il_pair_tuning *pair,
                                                       const il_corun_config *config,
@@ -148,11 +148,15 @@ static const il_corun_config *hide_partition_creation(il_kernel_scheduler *cosch
         if (!pair->tuner.dropped[i])
             il_partitions_request(partitions, partition_sms_of(cosched, &pair->configs.items[i]));
     }
-    if (!cosched->corun.trial || !il_tuning_may_postpone_trial(cosched->tuning, pair) ||
-        !il_partitions_would_wait(partitions, partition_sms_of(cosched, config)))
+    if (!cosched->corun.trial ||
+        !il_partitions_would_wait(partitions, partition_sms_of(cosched, config)) ||
+        !il_tuning_postpone_trial(cosched->tuning))
         return config;
     cosched->corun.pair = NULL;
-    return il_tuning_streams_config(score);
+    config = il_tuning_best_config(pair, score);
+    return il_partitions_would_wait(partitions, partition_sms_of(cosched, config))
+               ? il_tuning_streams_config(score)
+               : config;
 }
 
 static const il_corun_config *choose_config(il_kernel_scheduler *cosched, il_pair_tuning *pair,
