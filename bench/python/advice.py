@@ -7,6 +7,7 @@ which are those of one step if it has a loop, and a `result` that the twin must 
 
 import json
 import math
+import statistics
 import subprocess
 import sys
 import tempfile
@@ -15,6 +16,7 @@ from typing import Any, NamedTuple
 
 PROGRAMS = Path(__file__).with_name("advised")
 TIMEOUT_SECONDS = 300
+TURNS = 3
 
 
 class Case(NamedTuple):
@@ -84,7 +86,7 @@ def judged_times(case: Case, report: dict[str, Any]) -> dict[str, float]:
     return {"recorded": recorded / 1e6, "predicted": (recorded - saved) / 1e6}
 
 
-def measure(interlace: str, name: str) -> tuple[dict[str, float], bool]:
+def measure_once(interlace: str, name: str) -> tuple[dict[str, float], bool]:
     """Returns the times, and whether the advice and the twin's result were right."""
     case = CASES[name]
     program = PROGRAMS / f"{name}.py"
@@ -118,3 +120,11 @@ def measure(interlace: str, name: str) -> tuple[dict[str, float], bool]:
         if not holds:
             print(f"{name}: {complaint}", file=sys.stderr)
     return {"interlace": fixed["seconds"], **times}, all(checks.values())
+
+
+def measure(interlace: str, name: str) -> tuple[dict[str, float], bool]:
+    """Returns the medians of several turns, since a host's speed varies from process to process."""
+    turns = [measure_once(interlace, name) for _ in range(TURNS)]
+    if not all(is_right for _, is_right in turns):
+        return {}, False
+    return {key: statistics.median(times[key] for times, _ in turns) for key in turns[0][0]}, True

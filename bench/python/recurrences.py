@@ -4,6 +4,7 @@
 `traffic` is element-wise work that moves as many bytes as the case must.
 """
 
+import atexit
 import functools
 import importlib
 import multiprocessing
@@ -17,7 +18,7 @@ import numpy as np
 import torch
 from torch._higher_order_ops.associative_scan import associative_scan
 
-from bench import QUEUED_CALLS, SMALL_CALLS, Result, main, time_interleaved
+from bench import SMALL_CALLS, Result, main, time_interleaved
 
 # JAX would take most of the GPU from PyTorch.
 os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
@@ -36,6 +37,8 @@ RECURRENCES = "btd_f32", "btd_bf16", "bdt_f32", "bdt_bf16", "long", "rows", "sma
 DTYPES = {"f32": torch.float32, "bf16": torch.bfloat16}
 TOLERANCES = {torch.float32: 1e-4, torch.bfloat16: 2e-2}
 CHECKED_LINES = 8
+# With fewer, the time to launch the first call would count against Triton, whose launch is slow.
+QUEUED_CALLS = 16
 DEVICE = "cuda"
 
 
@@ -143,6 +146,8 @@ def prepared_processes() -> dict[str, Executor]:
     """
     context = multiprocessing.get_context("spawn")
     processes: dict[str, Executor] = {name: ProcessPoolExecutor(1, context) for name in RECURRENCES}
+    for process in processes.values():
+        atexit.register(process.shutdown)
     started = [processes[name].submit(prepare, *problem_of(name)) for name in RECURRENCES]
     importlib.import_module("jax")  # The later cases need it.
     for future in started:

@@ -3,7 +3,7 @@
 
 #include "advise/command.h"
 
-enum { MOST_TURNS = 21 };
+enum { MOST_TURNS = 51 };
 enum { LAUNCHED, PLAIN, BY_HAND, VARIANTS };
 
 typedef struct run_case {
