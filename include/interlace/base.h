@@ -10,7 +10,7 @@
 #include <interlace/structs.h>
 
 #define IL_VERSION_MAJOR 0
-#define IL_VERSION_MINOR 1
+#define IL_VERSION_MINOR 2
 #define IL_VERSION_PATCH 0
 
 #ifdef __cplusplus
