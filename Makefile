@@ -1,5 +1,6 @@
 # make            builds everything into build/bin and build/lib
-# make demo       blurs a large generated image, or IMAGE=file.pgm, on the best device or DEVICE=name
+# make demo       gives advice on a slow program and speeds it up; without a GPU, it also blurs an image
+#                 With IMAGE=file.pgm or DEVICE=name it only blurs, that image or on that device.
 # make install    installs the libraries and the command under PREFIX, by default /usr/local
 # make test       runs the tests; those that need a GPU report a skip without one
 # make test-packages  installs the Python package in clean environments, and tests it there
@@ -14,6 +15,7 @@ SETTINGS = $(if $(CUDA),-DINTERLACE_CUDA=$(CUDA)) $(if $(WERROR),-DINTERLACE_WER
            $(if $(CUDA_ARCH),'-DCMAKE_CUDA_ARCHITECTURES=$(CUDA_ARCH)')
 CONFIGURE = cmake --preset default $(SETTINGS)
 BUILD = cmake --build build --parallel $(JOBS)
+DEMO_LOG = build/demo.log
 from_home = $(if $(filter ~/%,$(firstword $1)),$(subst ~/,$(HOME)/,$1),$1)
 MAKEFLAGS += --no-print-directory
 
@@ -26,10 +28,12 @@ all:
 	@$(BUILD)
 
 demo:
-	@scripts/install-packages build
-	@$(CONFIGURE)
-	@$(BUILD) --target demo
-	@build/bin/demo $(if $(IMAGE),"$(call from_home,$(IMAGE))") $(if $(DEVICE),--device $(DEVICE))
+	@mkdir -p build
+	@scripts/install-packages build >$(DEMO_LOG)
+	@echo "Building, which takes minutes the first time. The output goes to $(DEMO_LOG)."
+	@{ $(CONFIGURE) && $(BUILD) --target demo_programs; } >>$(DEMO_LOG) 2>&1 || \
+		{ cat $(DEMO_LOG) >&2; exit 1; }
+	@scripts/demo $(if $(IMAGE),"$(call from_home,$(IMAGE))") $(if $(DEVICE),--device $(DEVICE))
 
 install:
 	@scripts/install-packages build

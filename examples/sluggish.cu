@@ -1,5 +1,5 @@
 /* A plain CUDA program with everyday faults, to try `interlace advise` on: it sharpens frames. With
- * the argument "tuned" it follows the first advice. */
+ * the argument "tuned" it pins its memory, and with "long" it goes over the frames ten times. */
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -56,15 +56,16 @@ static void sharpen_frame(const float *frame, const float *gains, float *sharp) 
 
 int main(int argc, char **argv) {
     const bool tuned = argc > 1 && strcmp(argv[1], "tuned") == 0;
+    const unsigned count = argc > 1 && strcmp(argv[1], "long") == 0 ? 10 * FRAMES : FRAMES;
     check(cudaFree(nullptr));
     const float *frames = new_frames(FRAMES, tuned);
     const float *gains = new_frames(1, tuned);
     float *sharp = new_frames(1, tuned);
-    for (unsigned frame = 0; frame < FRAMES; frame++) {
+    for (unsigned frame = 0; frame < count; frame++) {
         nvtxRangePushA("frame");
-        sharpen_frame(frames + frame * PIXELS, gains, sharp);
+        sharpen_frame(frames + frame % FRAMES * PIXELS, gains, sharp);
         nvtxRangePop();
     }
-    printf("sharpened %u frames; the last one's middle is %.3f\n", FRAMES,
+    printf("sharpened %u frames; the last one's middle is %.3f\n", count,
            sharp[PIXELS / 2 + SIDE / 2]);
 }
