@@ -47,8 +47,6 @@ def is_guided(row: dict[str, Any]) -> bool:
 
 def table_row(row: dict[str, Any]) -> str:
     seconds: dict[str, float] = row["seconds"]
-    if not row["verified"]:
-        raise SystemExit(f"{row['case']} on {row['device']} is not verified")
     baselines = [
         figure(name, time, seconds["interlace"])
         for name, time in seconds.items()
@@ -59,7 +57,11 @@ def table_row(row: dict[str, Any]) -> str:
 
 
 def rows_of(path: Path) -> list[dict[str, Any]]:
-    return [json.loads(line) for line in path.read_text().splitlines()]
+    rows = [json.loads(line) for line in path.read_text().splitlines()]
+    for row in rows:
+        if not row["verified"]:
+            raise SystemExit(f"{row['case']} on {row['device']} is not verified")
+    return rows
 
 
 def table(path: Path) -> str:
@@ -96,14 +98,17 @@ def steps_tables(path: Path) -> str:
     return "".join(steps_table(row, path.stem) for row in guided)
 
 
-def write(name: str, tables: str) -> None:
-    page = ROOT / "docs" / name
-    old = page.read_text()
-    new = old[: old.index(MARK)] + MARK + tables
+def update(name: str, text: str) -> None:
+    """Writes the file, or with --check fails if it holds anything else."""
     if sys.argv[1:] != ["--check"]:
-        page.write_text(new)
-    elif new != old:
-        raise SystemExit(f"docs/{name} is out of date; run scripts/performance_page.py")
+        (ROOT / name).write_text(text)
+    elif (ROOT / name).read_text() != text:
+        raise SystemExit(f"{name} is out of date; run {sys.argv[0]}")
+
+
+def write(name: str, tables: str) -> None:
+    old = (ROOT / "docs" / name).read_text()
+    update(f"docs/{name}", old[: old.index(MARK)] + MARK + tables)
 
 
 def main() -> None:

@@ -15,9 +15,9 @@ def _needs_nvcc(no_gpu):
 
 def test_the_program_builds_with_the_command_beside_it(tmp_path, no_gpu, prefix_paths):
     env = {**os.environ, **prefix_paths}
-    readme = (ROOT / "README.md").read_text()
-    (tmp_path / "square.cu").write_text(re.search(r"```cuda\n(.*?)```", readme, re.DOTALL)[1])
-    command = re.search(r"^nvcc .*", readme, re.MULTILINE)[0]
+    page = (ROOT / "docs" / "pipeline.md").read_text()
+    (tmp_path / "square.cu").write_text(re.search(r"```cuda\n(.*?)```", page, re.DOTALL)[1])
+    command = re.search(r"^nvcc .*", page, re.MULTILINE)[0]
     subprocess.run(command, shell=True, cwd=tmp_path, env=env, check=True)
     result = subprocess.run(
         tmp_path / "square", env=env, capture_output=True, text=True, check=False
