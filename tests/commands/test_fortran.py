@@ -56,7 +56,7 @@ def test_each_constant_has_its_value_in_c(tmp_path):
     prints = "".join(f"print *, int({name}, c_int64_t)\n" for name in names)
     (tmp_path / "values.f90").write_text(f"use interlace_structs\n{prints}end\n")
     output_of("gfortran", *SOURCES, "values.f90", cwd=tmp_path)
-    values = output_of("./ghosts", cwd=tmp_path).split()
+    values = output_of("./a.out", cwd=tmp_path).split()
     conditions = [f"(int64_t){name} == {value}" for name, value in zip(names, values, strict=True)]
     assert_in_c(conditions, tmp_path)
 
@@ -84,4 +84,4 @@ def test_the_manuals_program_builds_with_the_command_beside_it(tmp_path, prefix_
     for name, value in prefix_paths.items():
         monkeypatch.setenv(name, value)
     output_of("sh", "-c", re.search(r"^mpifort .*", page, re.MULTILINE)[0], cwd=tmp_path)
-    output_of("./a.out", cwd=tmp_path)
+    output_of("./ghosts", cwd=tmp_path)
