@@ -45,7 +45,7 @@ typedef struct il_copy_piece {
 #define IL_COPY_PIECE(...) (*IL_OPTIONS(il_copy_piece, __VA_ARGS__))
 
 /* Is called before the first byte is copied, about every 50 ms from then on, and once all data has
- * arrived. A nonzero result ends the copies with IL_ERR_CALLBACK. */
+ * arrived. A nonzero result ends the copies with IL_ERR_CANCELLED, as in a pipeline. */
 typedef int (*il_copy_progress_function)(size_t copied_bytes, size_t total_bytes, void *user);
 
 typedef struct il_copy_many_options {

@@ -24,7 +24,7 @@ static il_status report(il_copies *copies) {
     const int code =
         options->progress(atomic_load(&copies->copied_bytes), copies->total_bytes, options->user);
     copies->next_report = il_now() + REPORT_SECONDS;
-    return code == 0 ? IL_OK : IL_FAIL(IL_ERR_CALLBACK, "the progress function returned %d", code);
+    return code == 0 ? IL_OK : IL_FAIL(IL_ERR_CANCELLED, "the progress function returned %d", code);
 }
 
 /* Reports progress if that is due, and fails if the copies must end early. */

@@ -211,7 +211,7 @@ TEST(copies_stop_at_a_deadline_a_cancellation_or_a_callbacks_request) {
                               IL_COPY_MANY_OPTIONS(.stream = stream, .timeout_seconds = 0.01)),
                  IL_ERR_TIMEOUT, "nothing was copied");
     assert_fails(il_copy_many(device, &piece, 1, IL_COPY_MANY_OPTIONS(.progress = refuse_to_go_on)),
-                 IL_ERR_CALLBACK, "returned 3");
+                 IL_ERR_CANCELLED, "returned 3");
     const il_copy_many_options *behind_gate = IL_COPY_MANY_OPTIONS(.stream = stream);
     assert_ok(il_copy_many_start(device, &piece, 1, behind_gate, &copies));
     il_copies_cancel(copies);
