@@ -41,7 +41,9 @@ def framework_for(name: str | None, origin: Framework, device: object) -> Framew
 
 def device_for(framework: Framework, name: Any) -> Device:
     """Opens the named device, and raises ValueError if the framework cannot use it."""
-    if _is_torch_device(name):
+    if name is None:
+        name = "auto"
+    elif _is_torch_device(name):
         name = "cpu" if name.type == "cpu" else str(name)
     if not isinstance(name, str):
         raise TypeError(f"device must be a name such as 'cuda:0' or 'host', not {name!r}")

@@ -234,5 +234,5 @@ def load(
         if into is not None:
             return _update(checkpoint, into, names, slices, strict, report)
         chosen = framework_for(framework, NUMPY, device)
-        place = chosen, device_for(chosen, "auto" if device is None else device).device_index
+        place = chosen, device_for(chosen, device).device_index
         return _load(checkpoint, place, names, slices, floats, report)

@@ -185,7 +185,7 @@ def pipeline(
     outputs: Any = None,
     *,
     framework: str | None = None,
-    device: Any = "auto",
+    device: Any = None,
     halo: int | tuple[int, int] = 0,
     chunk_items: int | None = None,
     max_chunk_items: int | None = None,
@@ -212,8 +212,8 @@ def pipeline(
       - `framework` is the kind of array that `fn` gets: "cupy", "torch" or "numpy". The default is
         PyTorch for a `torch.nn.Module` or for tensors, and otherwise whichever of CuPy and PyTorch
         is imported, or else NumPy. It must be given if that leaves both.
-      - `device` is a `torch.device`, or a name such as "cuda:0" or "host". "auto" is the
-        framework's current GPU if there is one, and else the CPU.
+      - `device` is a `torch.device`, or a name such as "cuda:0" or "cpu". The default, also called
+        "auto", is the framework's current GPU if there is one, and else the CPU.
       - `halo` adds that many neighbouring items on each side of a chunk, or `(before, after)`
         items, and fewer at the array's ends. `fn` returns results for them too, which are dropped.
       - `chunk_items` fixes the size of every chunk but the last, and `max_chunk_items` only limits

@@ -54,6 +54,12 @@ def test_state_sees_each_item_once_while_outputs_are_made(run):
     assert np.array_equal(run(running_sums, ROWS), ROWS.cumsum(0))
 
 
+@pytest.mark.parametrize("device", [None, "auto", "cpu", "host"])
+def test_a_device_is_named_as_for_load(device):
+    found = interlace.pipeline(np.negative, ROWS, framework="numpy", device=device)
+    assert np.array_equal(found, -ROWS)
+
+
 def test_chunks_of_a_fixed_size(run):
     lengths = []
     found = run(lambda x: lengths.append(len(x)) or x, ROWS, chunk_items=300, max_chunk_items=None)
