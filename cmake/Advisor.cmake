@@ -23,17 +23,26 @@ if(INTERLACE_WITH_CUDA AND INTERLACE_WITH_ADVISOR)
   set(extras ${CUDAToolkit_LIBRARY_ROOT}/extras/CUPTI)
   find_path(INTERLACE_CUPTI_INCLUDE_DIR cupti.h HINTS ${CUDAToolkit_INCLUDE_DIRS} ${extras}/include)
   find_library(INTERLACE_CUPTI_LIBRARY cupti HINTS ${CUDAToolkit_LIBRARY_DIR} ${extras}/lib64)
-  if(INTERLACE_CUPTI_INCLUDE_DIR AND INTERLACE_CUPTI_LIBRARY AND CUDAToolkit_VERSION VERSION_GREATER_EQUAL 13)
+  # The recorder needs only headers, which may be of a newer CUDA than the kernels' compiler.
+  # Its tests need the library too.
+  find_file(recorder_cuda_h cuda.h PATHS ${INTERLACE_CUPTI_INCLUDE_DIR} ${CUDAToolkit_INCLUDE_DIRS}
+            NO_DEFAULT_PATH NO_CACHE REQUIRED)
+  file(STRINGS ${recorder_cuda_h} recorder_cuda REGEX "^#define CUDA_VERSION ")
+  string(REGEX MATCH "[0-9]+" recorder_cuda "${recorder_cuda}")
+  if(INTERLACE_CUPTI_INCLUDE_DIR AND recorder_cuda GREATER_EQUAL 13000 AND
+     (INTERLACE_CUPTI_LIBRARY OR NOT INTERLACE_EXTRAS))
     set(INTERLACE_WITH_RECORDER ON)
     # cupti_profiler_host.h is C, but includes <string> and uses none of it.
     file(CONFIGURE OUTPUT ${PROJECT_BINARY_DIR}/cupti-for-c/string CONTENT "")
     set(INTERLACE_CUPTI_INCLUDE_DIRS ${INTERLACE_CUPTI_INCLUDE_DIR} ${CUDAToolkit_INCLUDE_DIRS}
         ${PROJECT_BINARY_DIR}/cupti-for-c)
-    get_filename_component(INTERLACE_CUPTI_DIRECTORY ${INTERLACE_CUPTI_LIBRARY} DIRECTORY)
+    if(INTERLACE_CUPTI_LIBRARY)
+      get_filename_component(INTERLACE_CUPTI_DIRECTORY ${INTERLACE_CUPTI_LIBRARY} DIRECTORY)
+    endif()
   endif()
 endif()
 if(NOT INTERLACE_WITH_RECORDER)
-  interlace_off("the recorder" "it needs the advisor, and the CUPTI of CUDA 13")
+  interlace_off("the recorder" "it needs the advisor, and the headers of CUDA 13's CUPTI")
 endif()
 
 # Makes a C file in which each text is an array, named il_ and its file's name.

@@ -113,11 +113,13 @@ endif()
 if(INTERLACE_WITH_RECORDER)
   file(GLOB recorder_sources CONFIGURE_DEPENDS record/*.c)
   add_library(interlace_record MODULE ${recorder_sources} trace/roles.c core/file.c core/status.c
-              core/text.c core/threads.c trace/python_code.c trace/python_frames.c
+              core/text.c core/threads.c core/wait.c trace/python_code.c trace/python_frames.c
               trace/python_layouts.c trace/python_text.c)
   target_include_directories(interlace_record PRIVATE . ${PROJECT_SOURCE_DIR}/include)
   target_include_directories(interlace_record SYSTEM PRIVATE ${INTERLACE_CUPTI_INCLUDE_DIRS})
-  target_compile_definitions(interlace_record PRIVATE IL_CUPTI_DIRECTORY="${INTERLACE_CUPTI_DIRECTORY}")
+  if(INTERLACE_CUPTI_DIRECTORY)
+    target_compile_definitions(interlace_record PRIVATE IL_CUPTI_DIRECTORY="${INTERLACE_CUPTI_DIRECTORY}")
+  endif()
   target_link_libraries(interlace_record PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
   set(entries ${CMAKE_CURRENT_SOURCE_DIR}/record/exports.map)
   target_link_options(interlace_record PRIVATE LINKER:--version-script=${entries},-z,nodelete,-z,defs)

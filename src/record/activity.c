@@ -1,12 +1,12 @@
 /* Logs CUPTI's activity records of GPU work. CUPTI returns a buffer only when it is flushed or
  * full, and only once all work in it has ended. */
-#include <semaphore.h>
 #include <stdatomic.h>
 #include <stdlib.h>
 
 #include "core/clock.h"
 #include "core/numbers.h"
 #include "core/threads.h"
+#include "core/wait.h"
 #include "record/record.h"
 
 /* These two bound what a crash loses: about 300 kernels, or FLUSH_SECONDS of work. */
@@ -16,7 +16,7 @@ static const double FLUSH_SECONDS = 0.02;
 enum { LAST_FLUSH_SECONDS = 10 };
 
 static atomic_size_t buffers_in_flight;
-static sem_t exiting;
+static il_eventcount exiting;
 static pthread_t flusher;
 
 /* CUPTI reports a time of 0 when it could not collect one. */
@@ -157,8 +157,8 @@ static void on_buffer_completed(CUcontext context, uint32_t stream, uint8_t *buf
 }
 
 static bool wait_for_exit(void) {
-    const struct timespec until = il_timespec(il_now() + FLUSH_SECONDS);
-    return sem_clockwait(&exiting, CLOCK_MONOTONIC, &until) == 0;
+    il_eventcount_wait(&exiting, 0, FLUSH_SECONDS);
+    return exiting.notifications > 0;
 }
 
 static void *flush_thread_main(void *unused) {
@@ -192,7 +192,6 @@ CUptiResult il_activity_start(void) {
     /* CUPTI 12 refuses this kind, and gives its records together with those of SYNCHRONIZATION. */
     if (result == CUPTI_SUCCESS)
         il_cupti.ActivityEnable(CUPTI_ACTIVITY_KIND_CUDA_EVENT);
-    sem_init(&exiting, 0, 0);
     if (result == CUPTI_SUCCESS &&
         il_thread_start(&flusher, "il-record", flush_thread_main, NULL) != IL_OK)
         return CUPTI_ERROR_OUT_OF_MEMORY;
@@ -215,6 +214,6 @@ void il_activity_watch_migrations(void) {
 }
 
 void il_activity_finish(void) {
-    sem_post(&exiting);
+    il_eventcount_notify(&exiting);
     pthread_timedjoin_np(flusher, NULL, &(struct timespec){time(NULL) + LAST_FLUSH_SECONDS, 0});
 }

@@ -94,7 +94,9 @@ static survey survey_process(void) {
     survey s = {0};
     dl_iterate_phdr(survey_module, &s);
     add_neighbours(&s.directories, "/proc/self/exe");
+#ifdef IL_CUPTI_DIRECTORY
     add(&s.directories, "", 0, IL_CUPTI_DIRECTORY);
+#endif
     const char *const toolkits[] = {getenv("CUDA_HOME"), getenv("CUDA_PATH"), "/usr/local/cuda"};
     for (size_t i = 0; i < IL_COUNT_OF(toolkits); i++) {
         if (toolkits[i] && *toolkits[i] == '/')

@@ -3,6 +3,7 @@
  * buffer of records is logged. Each writer logs the names that its own entries use. */
 #include <signal.h>
 #include <stdio.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "record/record.h"
@@ -220,6 +221,6 @@ void il_log_count_dropped(size_t records) {
 
 uint32_t il_log_thread(void) {
     if (thread.number == 0)
-        thread.number = (uint32_t)gettid();
+        thread.number = (uint32_t)syscall(SYS_gettid); /* glibc 2.28 has no gettid. */
     return thread.number;
 }

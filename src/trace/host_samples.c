@@ -3,11 +3,11 @@
 #include <dirent.h>
 #include <fcntl.h>
 #include <pthread.h>
-#include <semaphore.h>
 #include <signal.h>
 #include <unistd.h>
 
 #include "core/clock.h"
+#include "core/wait.h"
 
 /* The period is no round number, so that it does not keep step with a program's timers. */
 static const double PERIOD_SECONDS = 9.7e-3;
@@ -42,7 +42,7 @@ typedef struct process {
 struct il_host_sampler {
     DIR *directory;
     pthread_t thread;
-    sem_t finished;
+    il_eventcount finished;
     il_intern_table seen_logs;
     IL_LIST_OF(process) processes;
     bool has_seen_python;
@@ -166,11 +166,10 @@ static void *sampler_main(void *argument) {
         const size_t doublings = il_min(sampler->samples.all.count / SAMPLES_PER_DOUBLING, 16);
         const double share = sampler->has_seen_python ? MOST_CPU_SHARE_WITH_PYTHON : MOST_CPU_SHARE;
         const double repaid = start + (own_cpu_seconds() - ALLOWANCE_SECONDS) / share;
-        const double now = il_now();
-        const struct timespec next =
-            il_timespec(il_fmax(now + PERIOD_SECONDS * (double)(1 << doublings),
-                                il_fmin(repaid, now + LONGEST_PAUSE_SECONDS)));
-        if (sem_clockwait(&sampler->finished, CLOCK_MONOTONIC, &next) == 0)
+        il_eventcount_wait(&sampler->finished, 0,
+                           il_fmax(PERIOD_SECONDS * (double)(1 << doublings),
+                                   il_fmin(repaid - il_now(), LONGEST_PAUSE_SECONDS)));
+        if (sampler->finished.notifications > 0)
             return NULL;
         if (turn % TURNS_PER_SEARCH == 0)
             search(sampler);
@@ -182,7 +181,6 @@ static void *sampler_main(void *argument) {
 il_host_sampler *il_host_sampler_start(const char *directory) {
     il_host_sampler *sampler = IL_NEW(il_host_sampler, 1);
     sampler->directory = opendir(directory);
-    sem_init(&sampler->finished, 0, 0);
     /* Every signal is left to the main thread, which passes it on to the command. */
     sigset_t all;
     sigset_t callers;
@@ -202,7 +200,7 @@ il_host_sampler *il_host_sampler_start(const char *directory) {
 il_host_samples il_host_sampler_finish(il_host_sampler *sampler) {
     if (!sampler)
         return (il_host_samples){0};
-    sem_post(&sampler->finished);
+    il_eventcount_notify(&sampler->finished);
     pthread_join(sampler->thread, NULL);
     while (sampler->processes.count > 0)
         drop_process(sampler, sampler->processes.items);
@@ -210,7 +208,6 @@ il_host_samples il_host_sampler_finish(il_host_sampler *sampler) {
     free(sampler->processes.items);
     il_intern_table_free(&sampler->seen_logs);
     closedir(sampler->directory);
-    sem_destroy(&sampler->finished);
     free(sampler);
     return samples;
 }
