@@ -233,7 +233,8 @@ static void warn_about_state(const log_reader *r) {
             "be missing",
         [IL_LOG_NO_CUPTI] =
             "was not recorded, because CUPTI is missing; install it, as with pip install "
-            "nvidia-cuda-cupti-cu12 for CUDA 12, or set INTERLACE_CUPTI to the path of libcupti.so",
+            "nvidia-cuda-cupti (nvidia-cuda-cupti-cu12 for CUDA 12), or set INTERLACE_CUPTI to the "
+            "path of libcupti.so",
         [IL_LOG_OTHER_PROFILER] = "was not fully recorded, because another profiler in it uses "
                                   "CUPTI; switch that off, or advise on its trace",
         [IL_LOG_REFUSED] = "was not recorded, because CUPTI refused"};

@@ -17,6 +17,8 @@
 #include "core/cpus.h"
 #include "core/rank.h"
 #include "core/text.h"
+#include "device/backend.h"
+#include "device/no_cuda/message.h"
 #include "trace/host_samples.h"
 
 static const char CUDA_VARIABLE[] = "CUDA_INJECTION64_PATH";
@@ -46,9 +48,10 @@ static void inject(il_trace *trace, char directory[PATH_MAX]) {
     if (other) {
         il_trace_warn(trace, "nothing was recorded, because another profiler has set %s", other);
     } else if (!il_find_library("libinterlace_record.so", recorder)) {
-        il_trace_warn(trace,
-                      "nothing was recorded, because libinterlace_record.so is missing; it is "
-                      "built where the CUDA toolkit has CUPTI");
+        il_trace_warn(trace, "nothing was recorded, because libinterlace_record.so is missing; %s",
+                      il_cuda_backend()
+                          ? "install Interlace's wheel, or build it with the CUPTI of CUDA 13"
+                          : IL_NO_CUDA_MESSAGE);
     } else if (!il_make_temporary_directory(directory)) {
         il_trace_warn(trace,
                       "nothing was recorded, because no directory could be made in TMPDIR: %s",

@@ -9,6 +9,8 @@
 #include "core/cache.h"
 #include "core/file.h"
 #include "core/text.h"
+#include "device/backend.h"
+#include "device/no_cuda/message.h"
 #include "run/tally.h"
 
 static const char LIBRARY[] = "libinterlace_run.so";
@@ -46,8 +48,8 @@ static bool link_under(const char *parent, const char *library, char link[PATH_M
 il_status il_preload_find_library(char path[PATH_MAX]) {
     char library[PATH_MAX];
     if (!il_find_library(LIBRARY, library))
-        return IL_FAIL(IL_ERR_SYSTEM, "%s is missing; it is built where the CUDA toolkit is found",
-                       LIBRARY);
+        return IL_FAIL(IL_ERR_SYSTEM, "%s is missing; %s", LIBRARY,
+                       il_cuda_backend() ? "install Interlace again" : IL_NO_CUDA_MESSAGE);
     memcpy(path, library, PATH_MAX);
     if (can_be_preloaded(path))
         return IL_OK;
