@@ -2,6 +2,8 @@
 #
 # The file is compiled to an ordinary object, for which CMake knows the architectures and ccache
 # can keep the result. Only its fatbin is used. A build without nvcc embeds an empty one.
+#
+# If the shared library interlace_kernels exists, the fatbin lies in there instead.
 function(interlace_gpu_module target module source)
   set(folder ${CMAKE_CURRENT_BINARY_DIR}/modules)
   set(fatbin ${folder}/${module}.fatbin)
@@ -17,6 +19,13 @@ function(interlace_gpu_module target module source)
     file(CONFIGURE OUTPUT ${fatbin} CONTENT "")
   endif()
   configure_file(device/module.c.in ${folder}/${module}.c @ONLY)
-  set_source_files_properties(${folder}/${module}.c PROPERTIES OBJECT_DEPENDS ${fatbin})
   target_sources(${target} PRIVATE ${folder}/${module}.c)
+  set(visibility hidden)
+  if(TARGET interlace_kernels)
+    set(target interlace_kernels)
+    set(visibility protected)
+  endif()
+  configure_file(device/fatbin.c.in ${folder}/${module}_fatbin.c @ONLY)
+  set_source_files_properties(${folder}/${module}_fatbin.c PROPERTIES OBJECT_DEPENDS ${fatbin})
+  target_sources(${target} PRIVATE ${folder}/${module}_fatbin.c)
 endfunction()

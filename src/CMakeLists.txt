@@ -42,6 +42,12 @@ if(INTERLACE_WITH_CUDA_BACKEND)
 endif()
 
 interlace_gpu_module(interlace_inside il_device_module device/cuda/kernels.cu)
+# In the Python package, the command and the extension module share one copy of the other kernels.
+# The launcher uses only those above, so it does not need this library.
+if(SKBUILD AND PROJECT_IS_TOP_LEVEL)
+  add_library(interlace_kernels SHARED)
+  target_link_libraries(interlace_inside PUBLIC interlace_kernels)
+endif()
 interlace_gpu_module(interlace_inside il_scan_word32_module scan/cuda/integers32.cu)
 interlace_gpu_module(interlace_inside il_scan_word64_module scan/cuda/integers64.cu)
 interlace_gpu_module(interlace_inside il_scan_float_module scan/cuda/floats.cu)
