@@ -19,11 +19,13 @@ def automatic(advice):
     return {finding["id"]: finding["automatic"] for finding in advice["findings"]}
 
 
-def copies(size, count):
+def copies(size, count, waits=False):
     p = Program()
     for _ in range(count):
         p.copy("HtoD", size, "Pageable")
         p.launch(10)
+        if waits:
+            p.sync()
     return p
 
 
@@ -32,7 +34,7 @@ def saved_by_staging(size):
 
 
 def test_copies_are_staged_once_they_would_have_repaid_the_set_up(advice_on):
-    advice = advice_on(copies(16 * MIB, 20))
+    advice = advice_on(copies(16 * MIB, 20, waits=True))
     staged = 20 - 1  # The first could have gained 1.3 ms, which is less than the set-up.
     expected = staged * saved_by_staging(16 * MIB) - staging_setup_us(
         16, 2 * [3] + 8 * [6] + 9 * [12]
@@ -42,8 +44,9 @@ def test_copies_are_staged_once_they_would_have_repaid_the_set_up(advice_on):
     assert (finding["id"], finding["automatic"]) == ("pageable", True)
     assert finding["run_gain_us"] == advice["summary"]["run_gain_us"]
     forgone = finding["gain_us"] - finding["run_gain_us"]
-    # The ring grows twice, each time while the last short kernel is still running.
-    assert forgone == pytest.approx(saved_by_staging(16 * MIB) - 2 * 17, rel=0.02)
+    # One more copy passes through the ring of 12 MiB, and needs further pieces there.
+    further = staging_setup_us(16, [12, 12]) - staging_setup_us(16, [12])
+    assert forgone == pytest.approx(saved_by_staging(16 * MIB) - further, rel=0.02)
     assert not any(finding["automatic"] for finding in advice["findings"][1:])
 
 
@@ -51,7 +54,9 @@ def test_copies_are_staged_once_they_would_have_repaid_the_set_up(advice_on):
 def test_staging_has_the_cpus_that_the_recorded_program_had(tmp_path, cpus):
     advice = advise(copies(1024 * MIB, 1).save(tmp_path / "t", cpus=cpus))
     saved = 1024 * MIB / BYTES_PER_US["Pageable"] - staged_us(1024 * MIB, cpus)
-    assert advice["summary"]["run_gain_us"] == pytest.approx(saved - staging_setup_us(24), rel=0.01)
+    assert advice["summary"]["run_gain_us"] == pytest.approx(
+        saved - staging_setup_us(1024, [24]), rel=0.01
+    )
 
 
 @pytest.mark.parametrize(("size", "count"), [(MIB - 1, 500), (2 * MIB, 14)])
