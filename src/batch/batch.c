@@ -85,6 +85,8 @@ il_status il_batch_destroy(il_batch *batch) {
     il_batch_unlock(batch);
     if (!unused)
         return IL_FAIL(IL_ERR_BUSY, "the batch is in use on another thread");
+    IL_TRY(il_partitions_stop(&batch->cosched.stream_pool.partitions,
+                              batch->context.options.timeout_seconds));
     return free_batch(batch);
 }
 

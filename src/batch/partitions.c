@@ -40,6 +40,21 @@ static void create_in_background(void *owner) {
     while (il_background_await(&set->thread, has_requests) &&
            !il_background_is_stopping(&set->thread))
         create_next(set);
+    il_eventcount_notify(&set->thread_ended);
+}
+
+il_status il_partitions_stop(il_partition_set *set, double timeout_seconds) {
+    il_background_request_stop(&set->thread);
+    il_backoff backoff = il_backoff_begin(&set->thread_ended, 0, timeout_seconds);
+    while (set->thread.started && set->thread_ended.notifications == 0) {
+        if (!il_backoff_wait(&backoff))
+            return IL_FAIL(IL_ERR_TIMEOUT,
+                           "an SM partition has not been created in %g s, because the driver waits "
+                           "for a running kernel; end that kernel first",
+                           timeout_seconds);
+    }
+    il_background_stop(&set->thread);
+    return IL_OK;
 }
 
 void il_partitions_free(il_partition_set *set) {
@@ -53,14 +68,16 @@ bool il_partitions_would_wait(const il_partition_set *set, size_t sms) {
     return index < IL_MOST_PARTITIONS && index >= set->created && !set->has_failed;
 }
 
-/* If no thread can be started, il_partitions_get creates the partition. */
+/* If no thread can be started, the next request tries again. */
 void il_partitions_request(il_partition_set *set, size_t sms) {
     if (!il_partitions_would_wait(set, sms))
         return;
     add_request(set, sms);
-    if (!set->thread.started)
+    if (!set->thread.started) {
+        set->thread_ended.notifications = 0;
         (void)il_background_start(&set->thread, "il-partitions", set->device, create_in_background,
                                   set);
+    }
     il_background_wake(&set->thread);
 }
 

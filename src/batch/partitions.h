@@ -17,7 +17,12 @@ typedef struct il_partition_set {
     atomic_bool has_failed; /* After one failure, no other partition is created. */
     il_error error;         /* This is valid once `has_failed` is set. */
     il_background_thread thread;
+    il_eventcount thread_ended;
 } il_partition_set;
+
+/* Ends the thread. The driver creates a partition only while the GPU is idle, so a kernel of the
+ * program can hold the thread up. The call then gives IL_ERR_TIMEOUT, and may be repeated. */
+il_status il_partitions_stop(il_partition_set *set, double timeout_seconds);
 
 void il_partitions_free(il_partition_set *set);
 

@@ -12,9 +12,6 @@
  * far, even if there were too many pairs to finish. */
 enum { MAX_TUNING_RUNS = IL_TUNER_HALVING_RUNS + 3 };
 
-/* The driver creates a partition only in the pauses between kernels, which takes a few runs. */
-enum { MAX_WAITING_RUNS = 24 };
-
 /* An untried configuration is assumed to score this, except that serial and plain streams are
  * assumed to overlap nothing. */
 static const double UNTRIED_OVERLAP_SCORE = 1.4;
@@ -31,7 +28,7 @@ static void save(il_tuning_db *tuning) {
         profile->dirty = false;
     }
     for (il_pair_tuning *pair = tuning->pairs; pair; pair = pair->next) {
-        if (pair->dirty)
+        if (pair->dirty && !pair->lacked_partition)
             il_tuning_save_pair(device, tuning->policy, pair);
         pair->dirty = false;
     }
@@ -45,10 +42,9 @@ void il_tuning_db_free(il_tuning_db *tuning) {
 }
 
 void il_tuning_record_run(il_tuning_db *tuning) {
-    const bool has_waited = tuning->is_waiting;
-    tuning->is_waiting = false;
-    tuning->waiting_runs += has_waited;
-    if ((!has_waited && ++tuning->runs_since_change == MAX_TUNING_RUNS) || tuning->save_due)
+    const bool counts = !tuning->has_postponed_trial;
+    tuning->has_postponed_trial = false;
+    if ((counts && ++tuning->runs_since_change == MAX_TUNING_RUNS) || tuning->save_due)
         save(tuning);
 }
 
@@ -111,11 +107,6 @@ il_pair_tuning *il_tuning_find_pair(il_tuning_db *tuning, il_batch_profile *one,
 bool il_tuning_wants_trial(const il_tuning_db *tuning, const il_pair_tuning *pair, bool in_run) {
     return pair->has_run && !pair->tuner.settled &&
            (!in_run || tuning->runs_since_change < MAX_TUNING_RUNS);
-}
-
-bool il_tuning_postpone_trial(il_tuning_db *tuning) {
-    tuning->is_waiting = tuning->waiting_runs < MAX_WAITING_RUNS;
-    return tuning->is_waiting;
 }
 
 /* A skipped candidate gets its worst case as a score, so the autotuner drops it, also when it is

@@ -32,6 +32,9 @@ typedef struct il_pair_tuning {
      * configuration. */
     bool has_run;
     bool has_run_in_batch; /* Unlike `has_run`, this is not saved. */
+    /* A partition was refused. Its score is that of streams, which would mislead other processes,
+     * so the pair is not saved. */
+    bool lacked_partition;
     size_t trials;
     double scores[IL_TUNER_HALVING_RUNS];
     il_tuner tuner;
@@ -47,8 +50,7 @@ typedef struct il_tuning_db {
     il_batch_profile *profiles;
     il_pair_tuning *pairs;
     size_t runs_since_change; /* This counts the runs since a step was added or sampled. */
-    size_t waiting_runs;      /* These runs postponed a trial, and are not counted above. */
-    bool is_waiting;          /* The current run is one of those. */
+    bool has_postponed_trial; /* The current run is then not counted among those. */
     bool save_due;
 } il_tuning_db;
 
@@ -97,9 +99,6 @@ il_corun_inputs il_tuning_corun_inputs(const il_tuning_db *tuning, const il_pair
 
 /* Returns whether the pair's next co-run should try the autotuner's current candidate. */
 bool il_tuning_wants_trial(const il_tuning_db *tuning, const il_pair_tuning *pair, bool in_run);
-
-/* Notes that this run waits for a trial's partition. Returns false if too many runs have waited. */
-bool il_tuning_postpone_trial(il_tuning_db *tuning);
 
 /* Passes over the next candidates for as long as a trial of them could take much longer than the
  * two kernels in turn, whose times are `alone_seconds`. This may settle the pair. */

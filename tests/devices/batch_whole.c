@@ -3,9 +3,12 @@
 #include <math.h>
 #include <pthread.h>
 #include <stdatomic.h>
+#include <stdlib.h>
+#include <string.h>
 
 #include "batch/launch.h"
 #include "device/device.h"
+#include "modules/scratch.h"
 #include "support/batches.h"
 #include "support/simulated_clock.h"
 
@@ -66,17 +69,21 @@ static il_step_report kernel_report(const model_pair *pair, size_t index) {
     return report_of(pair->jobs[index], 1);
 }
 
-static model_pair new_pair(const kernel_model models[2]) {
+static model_pair new_pair_with(const il_batch_options *options, const kernel_model models[2]) {
     model_pair pair;
     for (size_t i = 0; i < THREADS; i++)
         pthread_mutex_init(&buses[i], NULL);
     assert_ok(il_device_open("sim", IL_DEVICE_OPTIONS(.threads = THREADS), &pair.device));
-    assert_ok(il_batch_create(pair.device, IL_BATCH_OPTIONS(.forgetful = 1), &pair.batch));
+    assert_ok(il_batch_create(pair.device, options, &pair.batch));
     for (size_t i = 0; i < 2; i++) {
         pair.jobs[i] = new_job(pair.batch, NULL);
         describe_job(&pair, i, &models[i], 0);
     }
     return pair;
+}
+
+static model_pair new_pair(const kernel_model models[2]) {
+    return new_pair_with(IL_BATCH_OPTIONS(.forgetful = 1), models);
 }
 
 static void free_pair(const model_pair *pair) {
@@ -145,36 +152,93 @@ TEST(a_long_compute_bound_kernel_is_classified_without_running_on_half_of_the_sm
     free_pair(&pair);
 }
 
-/* ---- Partitions that are slow to create ---- */
+/* ---- Partitions that are slow to create, or refused ---- */
 
-static const double CREATION_SECONDS = 120e-3;
+/* The first takes 32 ms alone, and the second 16 ms. */
+static const kernel_model unlike_models[] = {{4e-3, 0}, {0.5e-3, THREADS / 4}};
+
 static const il_backend *usual_backend;
+static double creation_seconds; /* If this is negative, partitions are refused. */
 static atomic_size_t partitions_created;
 
 static il_status create_slowly(il_device *on, size_t processors, il_sm_partition *partition) {
-    sleep_seconds(CREATION_SECONDS);
+    if (creation_seconds < 0)
+        return IL_FAIL(IL_ERR_DEVICE, "refused by the test");
+    sleep_seconds(creation_seconds);
     partitions_created++;
     return usual_backend->partition_create(on, processors, partition);
 }
 
-/* Creating a partition takes over twice as long as the two kernels in turn. */
-TEST(partitions_are_created_while_kernels_run) {
-    const model_pair pair = new_pair((kernel_model[]){{4e-3, 0}, {0.5e-3, THREADS / 4}});
+static model_pair new_slow_pair(const il_batch_options *options, double seconds) {
+    static il_backend slow_backend;
+    const model_pair pair = new_pair_with(options, unlike_models);
     usual_backend = pair.device->backend;
-    il_backend slow_backend = *usual_backend;
+    slow_backend = *usual_backend;
     slow_backend.partition_create = create_slowly;
     pair.device->backend = &slow_backend;
-    const tuning_log log = tune_pair(&pair);
+    creation_seconds = seconds;
+    partitions_created = 0;
+    return pair;
+}
+
+/* Creating a partition takes over ten times as long as the two kernels in turn. */
+TEST(partitions_are_created_while_kernels_run) {
+    const model_pair pair = new_slow_pair(IL_BATCH_OPTIONS(.forgetful = 1), 0.6);
+    il_batch_plan plan = run_batch(pair.batch);
+    const double serial_seconds = plan.measured_seconds;
+    for (size_t runs = 0; !plan.settled; runs++) {
+        assert_in_range(runs, 0, 150);
+        plan = run_batch(pair.batch);
+        assert_true(plan.pairs == 0 || plan.measured_seconds < 1.3 * serial_seconds);
+    }
     assert_int_equal(partitions_created, 6);
     assert_int_equal(kernel_report(&pair, 1).policy, IL_POLICY_PARTITIONS);
-    assert_between(log.longest_trial_seconds / log.serial_seconds, 0, 1.3);
     free_pair(&pair);
+}
+
+TEST(destroying_a_batch_does_not_wait_for_ever_for_a_partition) {
+    const model_pair pair =
+        new_slow_pair(IL_BATCH_OPTIONS(.forgetful = 1, .timeout_seconds = 1), 10);
+    for (size_t runs = 0; runs < 8; runs++)
+        run_batch(pair.batch);
+    assert_int_equal(il_batch_destroy(pair.batch), IL_ERR_TIMEOUT);
+    assert_non_null(strstr(il_last_error(), "SM partition"));
+    sleep_seconds(10);
+    free_pair(&pair);
+}
+
+TEST(a_refusal_of_partitions_is_reported_each_time_and_not_saved) {
+    setenv("INTERLACE_CACHE", "cache", 1);
+    for (size_t turn = 0; turn < 3; turn++) {
+        const bool is_refused = turn < 2;
+        const model_pair pair = new_slow_pair(NULL, is_refused ? -1 : 0);
+        for (size_t runs = 0; runs < MAX_RUNS; runs++)
+            run_batch(pair.batch);
+        assert_int_equal(strstr(il_batch_explain(pair.batch), "refused by the test") != NULL,
+                         is_refused);
+        assert_int_equal(kernel_report(&pair, 1).policy == IL_POLICY_PARTITIONS, !is_refused);
+        free_pair(&pair);
+    }
 }
 
 /* ---- Partners that come late ---- */
 
-/* The first takes 32 ms alone, and the second 16 ms. */
-static const kernel_model unlike_models[] = {{4e-3, 0}, {0.5e-3, THREADS / 4}};
+TEST(two_queued_jobs_wait_to_get_their_partition) {
+    const model_pair pair = new_pair(unlike_models);
+    il_job *later[2];
+    for (size_t i = 0; i < 2; i++) {
+        later[i] = new_job(pair.batch, NULL);
+        add_model(later[i], i ? "later copies" : "later sums",
+                  &(kernel_model){i ? 0.25e-3 : 2e-3, unlike_models[i].buses}, BLOCKS);
+    }
+    for (size_t runs = 0; runs < 2 * (size_t)MAX_RUNS; runs++)
+        run_batch(pair.batch);
+    assert_true(run_batch(pair.batch).settled);
+    assert_int_equal(kernel_report(&pair, 1).policy, IL_POLICY_PARTITIONS);
+    assert_int_equal(report_of(later[1], 0).policy, IL_POLICY_PARTITIONS);
+    assert_string_equal(report_of(later[1], 0).partner, "later sums");
+    free_pair(&pair);
+}
 
 TEST(a_whole_launch_waits_a_moment_for_its_partner) {
     const model_pair pair = new_pair(unlike_models);
@@ -339,12 +403,16 @@ TEST(a_short_kernel_that_fails_is_named_and_stops_only_its_own_job) {
     free_short_jobs(&s);
 }
 
-TEST_MAIN(
+TEST_MAIN_WITH(
+    enter_scratch, leave_scratch,
     cmocka_unit_test(partitions_are_tried_with_the_primary_confined_and_free),
     cmocka_unit_test(no_partition_is_tried_that_could_take_much_longer_than_running_in_turn),
     cmocka_unit_test(the_slow_samples_of_two_kernels_fall_in_different_runs),
     cmocka_unit_test(a_long_compute_bound_kernel_is_classified_without_running_on_half_of_the_sms),
     cmocka_unit_test(partitions_are_created_while_kernels_run),
+    cmocka_unit_test(destroying_a_batch_does_not_wait_for_ever_for_a_partition),
+    cmocka_unit_test(a_refusal_of_partitions_is_reported_each_time_and_not_saved),
+    cmocka_unit_test(two_queued_jobs_wait_to_get_their_partition),
     cmocka_unit_test(a_whole_launch_waits_a_moment_for_its_partner),
     cmocka_unit_test(a_late_partner_is_confined_only_if_the_primary_will_outlast_it),
     cmocka_unit_test(short_kernels_share_their_events_and_are_still_reported_one_by_one),

@@ -113,8 +113,11 @@ static void set_launch_policies(il_kernel_scheduler *cosched, const il_corun_inp
     il_batch_stream_kind partition = IL_POOL_PARTITION;
     if (config.policy == IL_POLICY_PARTITIONS &&
         !il_stream_pool_partition(&cosched->stream_pool, partition_sms_of(cosched, &config),
-                                  &partition))
+                                  &partition)) {
         config = (il_corun_config){.policy = IL_POLICY_STREAMS};
+        if (cosched->corun.pair)
+            cosched->corun.pair->lacked_partition = true;
+    }
     const il_corun_interleaving interleaving = il_corun_plan_interleaving(inputs, &config);
     const il_corun_smem_plan shared = il_corun_plan_smem(inputs, &config);
     const il_corun_role high_priority = config.blocks[IL_PRIMARY] > 0 ? IL_PRIMARY : IL_SECONDARY;
@@ -149,9 +152,10 @@ static const il_corun_config *hide_partition_creation(il_kernel_scheduler *cosch
             il_partitions_request(partitions, partition_sms_of(cosched, &pair->configs.items[i]));
     }
     if (!cosched->corun.trial ||
-        !il_partitions_would_wait(partitions, partition_sms_of(cosched, config)) ||
-        !il_tuning_postpone_trial(cosched->tuning))
+        !il_partitions_would_wait(partitions, partition_sms_of(cosched, config)))
         return config;
+    cosched->tuning->has_postponed_trial = true;
+    cosched->corun.trial = false;
     cosched->corun.pair = NULL;
     config = il_tuning_best_config(pair, score);
     return il_partitions_would_wait(partitions, partition_sms_of(cosched, config))
@@ -249,10 +253,40 @@ static void start_corun(il_kernel_scheduler *cosched) {
     }
     cosched->recorder->stats.plan.pairs += slots[1].job->state.in_run;
     corun->start = il_now();
+    corun->expected_end = corun->start + il_corun_seconds_at(alone, score);
+}
+
+/* A job that joins a running whole launch misses the partition of its own pair. So two queued jobs
+ * wait for both slots, if their tuned partition saves more than the SMs that idle meanwhile. */
+static bool is_worth_waiting_for_both_slots(il_kernel_scheduler *cosched) {
+    const il_job *const jobs[] = {cosched->queues[IL_BOUND_COMPUTE].first,
+                                  cosched->queues[IL_BOUND_MEMORY].first};
+    if (!jobs[0] || !jobs[1] || cosched->corun.expected_end == 0 ||
+        il_slot_has_work(&cosched->slots[0]))
+        return false;
+    const il_job_step *const steps[] = {il_job_next_step(jobs[0]), il_job_next_step(jobs[1])};
+    if (il_traits_is_sliceable(&steps[0]->profile->traits) ||
+        il_traits_is_sliceable(&steps[1]->profile->traits))
+        return false;
+    const il_pair_tuning *pair =
+        il_tuning_find_pair(cosched->tuning, steps[0]->profile, steps[1]->profile);
+    double score;
+    if (!pair || il_tuning_best_config(pair, &score)->policy != IL_POLICY_PARTITIONS)
+        return false;
+    const double alone[] = {il_job_step_seconds(steps[0]), il_job_step_seconds(steps[1])};
+    const double saved = alone[0] + alone[1] - il_corun_seconds_at(alone, score);
+    const il_corun_slot *running = &cosched->slots[0];
+    const double left = cosched->corun.expected_end - il_now();
+    const double idle_part = running->in_partition
+                                 ? 1 - (double)running->launch_policy.processors /
+                                           (double)cosched->context->device->chip.processors
+                                 : 0;
+    /* A launch that has overrun by as much as the partition saves is not waited for any longer. */
+    return left * idle_part < saved && -left < saved;
 }
 
 bool il_cosched_pick_pair(il_kernel_scheduler *cosched) {
-    if (cosched->slots[1].job || cosched->corun.trial)
+    if (cosched->slots[1].job || cosched->corun.trial || is_worth_waiting_for_both_slots(cosched))
         return false;
     bool progressed = false;
     if (!cosched->slots[0].job) {

@@ -61,6 +61,7 @@ typedef struct il_corun {
     double alone_seconds[IL_CORUN_ROLES];
     double start;
     double end;
+    double expected_end;
     size_t secondary_slices;
     size_t secondary_slices_due;
 } il_corun;
