@@ -109,20 +109,23 @@ def _search_divisions(serial: Timing, all_sms: int) -> Generator[Plan, Timing, d
     return tried
 
 
-def _search(all_sms: int) -> Generator[Plan, Timing, None]:
-    """Yields each plan that is worth a trial, and is sent its time."""
+def _search(all_sms: int) -> Generator[Plan, Timing, str]:
+    """Yields each plan that is worth a trial, and is sent its time. Returns why it left any out."""
     serial = yield SERIAL
-    if (
-        serial.seconds < _LEAST_SECONDS
-        or max(serial.each_seconds) > _REPLACE_BELOW * serial.seconds
-    ):
-        return
+    if serial.seconds < _LEAST_SECONDS:
+        return f"in turn only: the functions take less than {_LEAST_SECONDS * 1e3:g} ms"
+    if max(serial.each_seconds) > _REPLACE_BELOW * serial.seconds:
+        return "in turn only: one function takes nearly all the time"
     yield STREAMS
     if all_sms < 2 * SM_GROUP:
-        return
+        return (
+            f"no SM partitions: {'the GPU has too few SMs' if all_sms else 'partitionable=False'}"
+        )
     tried = yield from _search_divisions(serial, all_sms)
     if not tried:
-        return
+        return (
+            f"no SM partitions: a trial could take over {_MAX_TRIAL_COST} times as long as in turn"
+        )
     # If the others take over the confined functions' SMs at their end, more SMs waste nothing. At
     # worst the two sides then run in turn.
     best = min(tried, key=lambda plan: tried[plan].seconds)
@@ -133,6 +136,7 @@ def _search(all_sms: int) -> Generator[Plan, Timing, None]:
         for sms in best.sms + SM_GROUP, best.sms + 2 * SM_GROUP:
             if sms <= all_sms // 2:
                 yield best._replace(sms=sms, others_use_all=True)
+    return ""
 
 
 class Tuner:
@@ -141,12 +145,13 @@ class Tuner:
     def __init__(self, all_sms: int) -> None:
         self._all_sms = all_sms
         self._serial_only = False
-        # This says why some policies are not tried, if any are not.
+        # This says why a policy was ruled out, if one was.
         self.restriction = ""
         self._restart()
 
     def _restart(self) -> None:
         self.timings: dict[Plan, Timing] = {}
+        self.omission = ""  # This says why the search has left out a policy, if it has.
         self._search = _search(self._all_sms)
         self._trial = None if self._serial_only else next(self._search)
         self._calls_of_trial = self._calls_since_check = self._outliers = 0
@@ -185,8 +190,8 @@ class Tuner:
             self._calls_of_trial = 0
             try:
                 self._trial = self._search.send(self.timings[plan])
-            except StopIteration:
-                self._trial = None
+            except StopIteration as end:
+                self._trial, self.omission = None, end.value
 
     def rule_out(self, plan: Plan, reason: str) -> None:
         """Tunes again without the plan's policy. Ruling out streams rules out partitions too."""

@@ -8,11 +8,11 @@ _gpu_libraries.py   reaches PyTorch's and CuPy's streams and memory pools
 import functools
 import os
 import threading
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from types import FunctionType
-from typing import Any
+from typing import Any, cast
 
 from . import _native
 from ._devices import Device, name_of, open_device
@@ -24,6 +24,7 @@ from ._side_streams import Measurement, SideStreams, run_side_by_side, time_in_t
 # Side streams and their memory pools are never freed, so only so many streams of a GPU get any.
 _MAX_CURRENT_STREAMS = 8
 _MAX_TUNERS = 256
+_MAX_ITEMS = 16
 
 
 @dataclass
@@ -84,19 +85,31 @@ def _class_of(value: object) -> Hashable:
     return int(array.numel() if callable(array.size) else array.size).bit_length()
 
 
+def _classes_of(values: Iterable[object]) -> Iterator[Hashable]:
+    """Returns each value's class, or those of the items of a short tuple, list or dict."""
+    for value in values:
+        items = value.values() if isinstance(value, dict) else value
+        is_short = isinstance(value, tuple | list | dict) and len(value) <= _MAX_ITEMS
+        # A list that grows from call to call, such as one of results, adds nothing new to a set.
+        found = frozenset(map(_class_of, cast(Any, items))) - {None} if is_short else None
+        yield found or _class_of(value)
+
+
 def _key_of(function: Callable[..., Any]) -> Hashable:
     """Is the same for a lambda that is made again, and keeps none of its arrays alive."""
     if isinstance(function, functools.partial):
         given = [*function.args, *function.keywords.values()]
-        return _key_of(function.func), *map(_class_of, given)
+        return _key_of(function.func), *_classes_of(given)
+    owner = getattr(function, "__self__", None)
+    owner_class = _class_of(owner) if is_array(owner) else id(owner)
     if not hasattr(function, "__code__"):
-        return id(function)
+        return id(function) if owner is None else (function.__name__, owner_class)
     values = list(getattr(function, "__defaults__", None) or ())
     for cell in getattr(function, "__closure__", None) or ():
         with suppress(ValueError):  # the variable has no value yet
             values.append(cell.cell_contents)
-    owner = id(getattr(function, "__self__", None))
-    return function.__code__, owner, *map(_class_of, values)
+    values += map(getattr(function, "__globals__", {}).get, function.__code__.co_names)
+    return function.__code__, owner_class, *_classes_of(values)
 
 
 def _find_origin(libraries: Sequence[GpuLibrary]) -> _Origin | str:
@@ -219,6 +232,6 @@ def explain_together() -> str:
         return f"in turn: {_thread.latest}\n"
     plan, tuner = _thread.latest
     lines = [f"{_describe(plan)}; {'settled' if tuner.settled else 'still learning'}"]
-    lines += [tuner.restriction] if tuner.restriction else []
+    lines += filter(None, [tuner.restriction or tuner.omission])
     lines += [f"  {t.seconds * 1e3:.3g} ms {_describe(p)}" for p, t in list(tuner.timings.items())]
     return "\n".join(lines) + "\n"

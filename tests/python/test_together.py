@@ -114,6 +114,12 @@ def test_no_trial_takes_much_longer_than_running_in_turn(gpu):
 def test_short_work_gets_no_streams(gpu):
     settle(gpu, computing(gpu, 1e-4), streaming(gpu, 1e-4))
     assert len(gpu.streams) == 1
+    assert "in turn only: the functions take less than 0.3 ms" in explain_together()
+
+
+def test_a_function_that_takes_nearly_all_the_time_is_given_as_the_reason(gpu):
+    settle(gpu, computing(gpu, 100e-3), streaming(gpu, 1e-3))
+    assert "in turn only: one function takes nearly all the time" in explain_together()
 
 
 def test_tuning_waits_for_no_result_and_starts_again_when_the_work_changes(gpu):
@@ -130,15 +136,34 @@ def test_tuning_waits_for_no_result_and_starts_again_when_the_work_changes(gpu):
     assert any("still learning" in report for report in reports)
 
 
-def test_a_lambda_that_is_made_again_keeps_its_tuning_unless_its_arrays_grow(gpu):
+def in_closure(gpu, array):
+    return lambda: (array, gpu.launch(3e-3))
+
+
+def in_globals(gpu, array):
+    return eval("lambda: (array, gpu.launch(3e-3))", {"array": array, "gpu": gpu})
+
+
+@pytest.mark.parametrize("function_of", [in_closure, in_globals])
+@pytest.mark.parametrize("wrap", [lambda a: a, lambda a: (1, a), lambda a: {"x": a}])
+def test_a_lambda_that_is_made_again_keeps_its_tuning_unless_its_arrays_grow(
+    gpu, function_of, wrap
+):
     def call(array):
-        together(lambda: (array, gpu.launch(3e-3)), streaming(gpu))
+        together(function_of(gpu, wrap(array)), streaming(gpu))
         return explain_together()
 
     for _ in range(MAX_CALLS):
         report = call(np.empty(1000))
     assert "settled" in report
     assert "still learning" in call(np.empty(4000))
+
+
+def test_builtin_methods_are_told_apart_by_name_and_size(gpu):
+    settle(gpu, np.ones(1000).sum, np.ones(1000).max)
+    for size, name, state in (1000, "sum", "settled"), (9, "sum", "learn"), (1000, "min", "learn"):
+        together(getattr(np.ones(size), name), np.ones(1000).max)
+        assert state in explain_together()
 
 
 def test_partitions_can_be_forbidden_and_a_refusal_of_them_is_reported(gpu):
