@@ -12,8 +12,8 @@ program heat
     type(il_halo) :: halo
     ! The halo reads and writes the fields after il_halo_start has returned.
     real(real64), allocatable, asynchronous :: u(:, :, :, :)
-    integer :: side, steps, rank, first(3), last(3), step
-    integer(int64) :: total
+    integer :: side, steps, rank, first(3), last(3), step, i
+    character(16) :: digits
     real(real64) :: start, seconds
 
     call MPI_Init()
@@ -38,9 +38,12 @@ program heat
     end do
     seconds = (MPI_Wtime() - start)/steps
 
-    total = checksum()
-    if (rank == 0) write (*, '("checksum ", z16.16, /, f0.1, " us a step", /, a)', advance='no') &
-        total, 1e6*seconds, il_halo_explain(halo)
+    write (digits, '(z16.16)') checksum()
+    do concurrent(i=1:len(digits)) ! C prints lower case.
+        digits(i:i) = achar(ior(iachar(digits(i:i)), 32))
+    end do
+    if (rank == 0) write (*, '("checksum ", a, /, f0.1, " us a step", /, a)', advance='no') &
+        digits, 1e6*seconds, il_halo_explain(halo)
 
     deallocate (u)
     call il_halo_destroy(halo)

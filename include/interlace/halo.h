@@ -109,8 +109,9 @@ typedef struct il_field {
     size_t row_pitch;
     size_t plane_pitch;
     /* Only a reversible halo reads this. An element is one or more numbers of this type, which is
-     * IL_I32, IL_U32, IL_I64, IL_U64, IL_F32 or IL_F64. The field's address and its pitches must be
-     * multiples of the type's size. */
+     * IL_I32, IL_U32, IL_I64, IL_U64, IL_F32 or IL_F64, or for sums IL_C64 or IL_C128. The field's
+     * address and its pitches must be multiples of the size of the type, or of a complex number's
+     * part. */
     il_type type;
     int reserved;
 } il_field;

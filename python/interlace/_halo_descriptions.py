@@ -9,7 +9,7 @@ import numpy as np
 
 from ._arguments import OPS
 from ._devices import CPU, name_of
-from ._dtypes import CODES
+from ._dtypes import CODES, COMPLEX
 from ._frameworks import NUMPY, Array, Framework, framework_of
 from ._waits import timeout_seconds
 
@@ -21,7 +21,7 @@ STRATEGIES: tuple[Strategy, ...] = get_args(Strategy)
 TRANSPORTS: tuple[Transport, ...] = get_args(Transport)
 
 _MAX_AXES = 3
-_REVERSIBLE_DTYPES = "int32", "uint32", "int64", "uint64", "float32", "float64"
+_REVERSIBLE_DTYPES = "int32", "uint32", "int64", "uint64", "float32", "float64", *COMPLEX
 
 
 class HaloOptions(TypedDict, total=False):
@@ -35,8 +35,8 @@ class HaloOptions(TypedDict, total=False):
     - `start_at_once` leaves the sends to `test` and `wait`.
     - `progress_thread` leaves them to a background thread, which does not need the GIL.
     - `self_through_mpi` makes a rank that is its own neighbour send itself messages.
-    - `reversible` also prepares the reverse exchange. The fields must then hold integers or floats
-      of 32 or 64 bits.
+    - `reversible` also prepares the reverse exchange. The fields must then hold complex numbers,
+      or integers or floats of 32 or 64 bits.
     """
 
     strategy: Strategy
@@ -87,6 +87,8 @@ def open_field(array: Array, index: int) -> tuple[int, Layout]:
 
 
 def _count(value: Any, name: str) -> int:
+    if not hasattr(value, "__index__"):
+        raise TypeError(f"{name} must be an integer, not {value!r}")
     if not 0 <= (number := operator.index(value)) < 1 << 63:
         raise ValueError(f"{name} must be a count, not {number}")
     return number
@@ -107,8 +109,8 @@ def _reversible_type(array: Array, framework: Framework, index: int) -> int:
     name = framework.dtype_of(array)
     if name not in _REVERSIBLE_DTYPES or not getattr(array.dtype, "isnative", True):
         raise TypeError(
-            f"field {index} has dtype {array.dtype}, but a reversible halo takes integers and "
-            "floats of 32 or 64 bits, in the machine's byte order"
+            f"field {index} has dtype {array.dtype}, but a reversible halo takes complex numbers, "
+            "and integers and floats of 32 or 64 bits, in the machine's byte order"
         )
     return CODES[name]
 
@@ -192,6 +194,8 @@ class Description:
         receive: Mapping[int, Any],
         ranks: int,
     ) -> None:
+        if not (isinstance(send, Mapping) and isinstance(receive, Mapping)):
+            raise TypeError("send and receive must be dicts that give each neighbour's indices")
         self._cells = [elements] = list(self._add_fields(arrays, 1))
         for rank in dict.fromkeys([*send.keys(), *receive.keys()]):
             if _count(rank, "a neighbour") >= ranks:
@@ -235,4 +239,6 @@ class Description:
                     f"{'elements' if self.is_mesh else 'rows'} contiguous in C order"
                 )
         row_pitch, plane_pitch, *_ = *reversed(strides[:pitched]), 0, 0
+        if 0 < plane_pitch < row_pitch:
+            raise ValueError(f"field {index} has byte strides {strides}, which are not in C order")
         return layout.itemsize * math.prod(shape[axes:]), row_pitch, plane_pitch

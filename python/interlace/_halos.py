@@ -199,7 +199,7 @@ class Halo:
         self._start(fields, waits=True, op=reverse_op_code(op))
 
     def start_reverse(self, *fields: Array, op: ReverseOp = "sum") -> AbstractContextManager[None]:
-        """Starts what `exchange_reverse` does. It ends as one that `start` has begun.
+        """Starts what `exchange_reverse` does. Wait for its end as after `start`.
 
         Until then, nothing else may write the ghost cells, or access the cells that have ghosts.
         """

@@ -55,11 +55,14 @@ static il_status run_trial(il_halo *halo, il_halo_schedule *s, size_t repeats, d
 
 static il_status tune_strategy(il_halo *halo, il_halo_schedule *s, il_halo_outcome *outcome) {
     il_tuner tuner = il_tuner_init(s->candidate_count);
+    double trials[IL_TUNER_CANDIDATES][IL_TUNER_ROUNDS];
     for (size_t repeats = 1; !tuner.settled;) {
         il_halo_candidate *candidate = s->candidate = &s->candidates[tuner.current];
         double values[IL_HALO_REDUCED_VALUES] = {0};
         IL_TRY(il_halo_allreduce_status(halo, run_trial(halo, s, repeats, values), values));
-        candidate->seconds = values[WHOLE];
+        /* The report gives the median of a candidate's trials, which is what the tuner compares. */
+        trials[tuner.current][tuner.round] = values[WHOLE];
+        candidate->seconds = il_median(trials[tuner.current], tuner.round + 1);
         if (candidate->strategy == IL_HALO_FUSED || s->candidate_count == 1)
             s->network_seconds = values[NETWORK];
         il_tuner_report(&tuner, values[COST]);

@@ -97,13 +97,12 @@ static size_t extent_bytes(const il_halo_description *d, const il_field *f, cons
 }
 
 static il_status check_numbers(size_t index, const il_field *f) {
-    if ((unsigned)f->type >= IL_TYPE_COUNT || il_types[f->type].bytes < sizeof(uint32_t) ||
-        il_type_is_complex(f->type))
+    if ((unsigned)f->type >= IL_TYPE_COUNT || il_types[f->type].bytes < sizeof(uint32_t))
         return IL_FAIL(IL_ERR_ARGUMENT,
-                       "field %zu of a reversible halo needs a `type`, which is an integer or a "
-                       "float of 32 or 64 bits",
+                       "field %zu of a reversible halo needs a `type`, which is complex, or an "
+                       "integer or a float of 32 or 64 bits",
                        index);
-    const il_type_info *type = &il_types[f->type];
+    const il_type_info *type = &il_types[il_halo_combined_type(f)];
     if ((f->element_bytes | f->row_pitch | f->plane_pitch) % type->bytes != 0)
         return IL_FAIL(
             IL_ERR_ARGUMENT,

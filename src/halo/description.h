@@ -31,4 +31,12 @@ il_status il_halo_description_check(const il_halo_description *description);
 
 void il_halo_description_free(il_halo_description *description);
 
+/* Returns the type in which a reverse exchange combines the field. It sums the two parts of a
+ * complex number separately. */
+static inline il_type il_halo_combined_type(const il_field *field) {
+    if (field->type == IL_C64)
+        return IL_F32;
+    return field->type == IL_C128 ? IL_F64 : field->type;
+}
+
 #endif

@@ -140,7 +140,9 @@ static il_status check_reverse(const il_halo *halo, const call *r) {
         return IL_FAIL(IL_ERR_ARGUMENT, "a reverse exchange takes IL_SUM, IL_MIN or IL_MAX, not %d",
                        (int)r->op);
     for (size_t i = 0; i < d->field_count; i++) {
-        const il_type_info *type = &il_types[d->fields[i].type];
+        const il_type_info *type = &il_types[il_halo_combined_type(&d->fields[i])];
+        if (r->op != IL_SUM && il_type_is_complex(d->fields[i].type))
+            return IL_FAIL(IL_ERR_ARGUMENT, "field %zu is complex, so it can only be summed", i);
         if ((uintptr_t)r->fields[i] % type->bytes != 0)
             return IL_FAIL(IL_ERR_ARGUMENT, "field %zu, at %p, is not aligned for %s", i,
                            r->fields[i], type->name);

@@ -80,6 +80,18 @@ static void explain_times(il_halo *halo, const char *prefix, const char *name, d
                   halo->device->info.kind == IL_DEVICE_SIM ? " (simulated)" : "");
 }
 
+/* The reverse exchange has buffers of its own, so its links can fall back separately. */
+static void explain_reverse_transports(il_halo *halo) {
+    const il_halo_links *links = &il_halo_spare_schedule(halo)->links;
+    for (const il_halo_link *link = links->list; link < links->list + links->count; link++) {
+        il_halo_transport forward;
+        if (il_halo_read_transport(halo, link->rank, &forward) == IL_OK &&
+            forward != link->transport)
+            IL_APPEND(halo->explanation, "  the reverse exchange reaches rank %d by %s\n",
+                      link->rank, il_halo_transports[link->transport]->name);
+    }
+}
+
 static void explain_transports(il_halo *halo, const il_halo_plan *plan) {
     for (size_t t = IL_HALO_HOST_MPI; t < IL_HALO_TRANSPORTS; t++) {
         if (plan->neighbours[t] > 0)
@@ -90,6 +102,8 @@ static void explain_transports(il_halo *halo, const il_halo_plan *plan) {
         explain_times(halo, t == IL_HALO_HOST_MPI ? "with " : "adding ",
                       il_halo_transports[t]->name, plan->transport_predicted_seconds[t],
                       plan->transport_measured_seconds[t]);
+    if (halo->description.options.reversible)
+        explain_reverse_transports(halo);
     if (*halo->transport_failure)
         IL_APPEND(halo->explanation, "  %s\n", halo->transport_failure);
 }

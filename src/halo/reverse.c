@@ -86,7 +86,8 @@ static void write_fields(const il_halo_description *d, const il_halo_tiling *t,
                          const il_halo_tile *tiles, il_halo_reverse_tables *tables) {
     il_halo_field_layout *layout = (il_halo_field_layout *)(tables->block + tables->layouts);
     for (const il_field *f = d->fields; f < d->fields + d->field_count; f++)
-        *layout++ = (il_halo_field_layout){f->element_bytes, f->row_pitch, f->plane_pitch, f->type};
+        *layout++ = (il_halo_field_layout){f->element_bytes, f->row_pitch, f->plane_pitch,
+                                           il_halo_combined_type(f)};
     for (size_t slot = 0; slot < IL_COUNT_OF(tables->segments); slot++) {
         const char **segment = (const char **)(tables->block + tables->segments[slot]);
         for (const il_halo_tile *tile = tiles + t->first_unpack; tile < tiles + t->count; tile++) {

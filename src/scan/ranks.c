@@ -78,10 +78,11 @@ static il_status exchange_reports(job *j, size_t bytes) {
                        "the scan has failed on rank %u, whose own message says why; no rank has "
                        "written anything",
                        j->own.failed - 1);
-    return j->own.differ ? IL_FAIL(IL_ERR_ARGUMENT,
-                                   "the ranks' calls differ; give them all the same op, out_type, "
-                                   "accumulator, initial, exclusive and reverse")
-                         : IL_OK;
+    return j->own.differ
+               ? IL_FAIL(IL_ERR_ARGUMENT,
+                         "the ranks' calls differ; give them all the same type of result, "
+                         "op, accumulator, initial, exclusive and reverse")
+               : IL_OK;
 }
 
 static il_status begin(job *j, il_scanner *scanner, bool reduces, const il_scan_options *options) {

@@ -28,7 +28,7 @@ def assert_checksum(ranks, program, side, *arguments):
         list(map(str, command)), capture_output=True, text=True, timeout=120, check=False
     )
     assert result.returncode == 0, result.stderr
-    assert result.stdout.lower().startswith(f"checksum {expected_checksum(side):016x}\n")
+    assert result.stdout.startswith(f"checksum {expected_checksum(side):016x}\n")
 
 
 @pytest.mark.parametrize(

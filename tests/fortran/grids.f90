@@ -164,7 +164,8 @@ contains
         type(part), intent(in) :: p
         integer, allocatable :: sums(:, :), maxima(:, :)
         real(real64), allocatable :: values(:, :)
-        complex, allocatable :: unordered(:, :)
+        complex, allocatable :: waves(:, :)
+        complex, pointer :: z(:, :)
         real(real64), pointer :: u(:, :)
         type(il_halo) :: halo
         type(il_halo_options) :: options
@@ -192,11 +193,16 @@ contains
         call check_error(IL_ERR_ARGUMENT, 'takes IL_SUM, IL_MIN or IL_MAX')
         call il_halo_destroy(halo)
 
-        allocate (unordered(size(sums, 1), size(sums, 2)))
+        allocate (waves(size(sums, 1), size(sums, 2)), source=(p%rank + 1)*(1.0, 2.0))
         call il_halo_create_grid(device, p%communicator, cells_of(p), halo, options)
-        call il_halo_add_field(halo, unordered)
-        call il_halo_commit(halo, stat, errmsg)
-        call check_error(IL_ERR_ARGUMENT, 'an integer or a float of 32 or 64 bits')
+        call il_halo_add_field(halo, waves)
+        call il_halo_commit(halo)
+        call c_f_pointer(uploaded(waves, 8*size(waves, kind=c_size_t)), z, shape(waves))
+        call il_halo_exchange_reverse(halo, z, stream=stream)
+        call il_copy(device, waves, z, stream)
+        call check(all(waves == sums*(1.0, 2.0)), 'the sums of complex numbers')
+        call il_halo_exchange_reverse(halo, z, op=IL_MAX, stat=stat, errmsg=errmsg)
+        call check_error(IL_ERR_ARGUMENT, 'can only be summed')
         call il_halo_destroy(halo)
     end subroutine
 

@@ -53,7 +53,6 @@ TEST(one_ranks_bad_arguments_are_refused_on_all) {
     const il_halo_options *reversible = IL_HALO_OPTIONS(GOOD_GRID, .reversible = 1);
     refuse_grid(device, reversible, WORD, "needs a `type`");
     refuse_grid(device, reversible, IL_FIELD(.element_bytes = 8, .type = IL_F16), "needs a `type`");
-    refuse_grid(device, reversible, IL_FIELD(.element_bytes = 8, .type = IL_C64), "needs a `type`");
     refuse_grid(device, reversible, IL_FIELD(.element_bytes = 12, .type = IL_F64),
                 "multiples of 8");
     refuse_grid(device, reversible, IL_FIELD(.element_bytes = 8, .row_pitch = 66, .type = IL_I32),

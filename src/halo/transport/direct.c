@@ -111,6 +111,7 @@ const il_halo_transport_ops il_halo_node = {.name = "node",
                                             .is_direct = true,
                                             .allows_notified = true,
                                             .stagger_bytes_per_nanosecond = 50,
+                                            .needs = "both ranks on one machine",
                                             .joins = share_a_machine,
                                             .offer = offer_node,
                                             .accept = accept_node,
@@ -155,10 +156,12 @@ static il_status accept_peer(il_halo_links *links, il_halo_link *link,
     return accept_segment(links, link, theirs, import_slots);
 }
 
-const il_halo_transport_ops il_halo_peer = {.name = "peer",
-                                            .is_direct = true,
-                                            .allows_notified = true,
-                                            .joins = may_share_device_memory,
-                                            .offer = offer_peer,
-                                            .accept = accept_peer,
-                                            .release = release_direct};
+const il_halo_transport_ops il_halo_peer = {
+    .name = "peer",
+    .is_direct = true,
+    .allows_notified = true,
+    .needs = "two GPU ranks on one machine, with no channel open",
+    .joins = may_share_device_memory,
+    .offer = offer_peer,
+    .accept = accept_peer,
+    .release = release_direct};

@@ -5,6 +5,7 @@
 #include <stdlib.h>
 
 #include "core/numbers.h"
+#include "core/text.h"
 #include "halo/halo.h"
 
 _Static_assert(IL_HALO_TRANSPORTS <= IL_HALO_REDUCED_VALUES, "each transport takes one value");
@@ -22,6 +23,22 @@ static bool note_step(il_halo *halo, const il_halo_link *link, il_status status)
                  "%s: not used with rank %d: %s", il_halo_transports[link->transport]->name,
                  link->rank, il_last_error());
     return status == IL_OK;
+}
+
+/* Keeps the reason for il_halo_explain, if an end has named a transport that cannot join them. */
+static void note_unusable_name(il_halo *halo, int rank) {
+    const il_halo_endpoint *ours = &halo->endpoints[halo->comm->rank];
+    const il_halo_endpoint *theirs = &halo->endpoints[rank];
+    const unsigned named = ours->named ? ours->named : theirs->named;
+    if (named <= IL_HALO_HOST_MPI || *halo->transport_failure)
+        return;
+    const il_halo_transport_ops *ops = il_halo_transports[named];
+    if (theirs->named && theirs->named != named)
+        IL_APPEND(halo->transport_failure, "%s: not used with rank %d: that rank names %s",
+                  ops->name, rank, il_halo_transports[theirs->named]->name);
+    else if (!ops->joins(ours, theirs))
+        IL_APPEND(halo->transport_failure, "%s: not used with rank %d: it needs %s", ops->name,
+                  rank, ops->needs);
 }
 
 static il_status make_rings(il_halo_link *link, const il_halo_neighbour *neighbour) {
@@ -100,7 +117,7 @@ static il_status run_round(il_halo *halo, const il_halo_tiling *tiling, unsigned
     return IL_OK;
 }
 
-static il_status list_links(const il_halo *halo, const il_halo_tiling *tiling, unsigned enabled,
+static il_status list_links(il_halo *halo, const il_halo_tiling *tiling, unsigned enabled,
                             il_halo_links *links, double *wanted) {
     links->list = calloc(tiling->neighbour_count + 1, sizeof *links->list);
     if (!links->list)
@@ -110,6 +127,7 @@ static il_status list_links(const il_halo *halo, const il_halo_tiling *tiling, u
         il_halo_link *link = &links->list[links->count];
         link->rank = neighbour->rank;
         link->is_loop = neighbour->rank == halo->comm->rank;
+        note_unusable_name(halo, link->rank);
         for (size_t direction = 0; direction < IL_HALO_DIRECTIONS; direction++)
             link->paths[direction].bytes = neighbour->bytes[direction];
         for (il_halo_transport t = IL_HALO_HOST_MPI; t <= IL_HALO_PEER; t++)

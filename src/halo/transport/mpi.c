@@ -75,7 +75,9 @@ static void release_device(il_halo_links *links, il_halo_link *link, bool mpi_do
 
 /* What a network card writes with GPUDirect RDMA is visible only to kernels that start later, which
  * rules out the notified kernel. */
-const il_halo_transport_ops il_halo_device_mpi = {.name = "device MPI",
-                                                  .joins = have_device_mpi,
-                                                  .offer = offer_device,
-                                                  .release = release_device};
+const il_halo_transport_ops il_halo_device_mpi = {
+    .name = "device MPI",
+    .needs = "two GPU ranks, and an MPI whose support for CUDA is switched on",
+    .joins = have_device_mpi,
+    .offer = offer_device,
+    .release = release_device};

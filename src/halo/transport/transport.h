@@ -73,6 +73,7 @@ typedef struct il_halo_transport_ops {
     bool allows_notified;
     /* The notified kernel staggers its first tiles at this rate, or not at all if it is 0. */
     unsigned stagger_bytes_per_nanosecond;
+    const char *needs; /* This says what `joins` asks for. */
     bool (*joins)(const il_halo_endpoint *one, const il_halo_endpoint *other);
 
     /* Makes the buffers that this end owns, and describes them in the link's offer. */

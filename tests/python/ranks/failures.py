@@ -3,6 +3,7 @@
 mpiexec -n 2 python -m mpi4py failures.py
 """
 
+import re
 import threading
 import time
 import weakref
@@ -34,6 +35,7 @@ def check_that_all_ranks_refuse_one_ranks_halo():
         (ValueError, "no room", [good], {"ghosts": 3}),
         (ValueError, "has 2 dimensions", [good], {"ghosts": [1]}),
         (ValueError, "must be a count", [good], {"ghosts": -1}),
+        (TypeError, "must be an integer, not 1.5", [good], {"ghosts": 1.5}),
         (ValueError, "strategy must be one of", [good], {"strategy": "best"}),
         (TypeError, "no option 'corner'", [good], {"corner": True}),
         (TypeError, "a reversible halo takes", [good.astype(np.int16)], {"reversible": True}),
@@ -49,6 +51,7 @@ def check_that_all_ranks_refuse_one_ranks_halo():
     raises(TypeError, "communicator of mpi4py", Halo.grid, good, good)
 
     for words, send in [
+        ("must be dicts", [[0]]),
         ("has the index -1", {0: [-1]}),
         ("has the index 4", {0: [4]}),
         ("flat list of integers", {0: [True]}),
@@ -57,6 +60,16 @@ def check_that_all_ranks_refuse_one_ranks_halo():
     ]:
         with raises((TypeError, ValueError), words):
             Halo.mesh(world, good, send=send if errs else {}, receive={})
+
+
+def check_that_a_named_transport_that_is_not_used_has_a_reason():
+    for transport, reason in [
+        ("peer", "peer: not used with rank .: it needs two GPU ranks on one machine"),
+        ("device_mpi", "device MPI: not used with rank .: it needs two GPU ranks"),
+        ("node" if errs else "peer", "not used with rank .: that rank names"),
+    ]:
+        with Halo.grid(grid, np.zeros((4, 6)), transport=transport) as halo:
+            assert re.search(reason, halo.explain()), halo.explain()
 
 
 def check_that_an_exchange_refuses_other_arrays():

@@ -104,6 +104,8 @@ def check_reverse(dtype, transport):
     values = (np.random.default_rng(2).random((world.size, 1 + 2 * world.size, 3)) * 1e4).astype(
         dtype
     )
+    is_complex = np.iscomplexobj(values)
+    values = values + 1j * values[::-1] if is_complex else values
     own = values[world.rank]
     ghosts = values[:, 1 + 2 * world.rank : 3 + 2 * world.rank].reshape(-1, 3)
     lists = {
@@ -118,6 +120,10 @@ def check_reverse(dtype, transport):
             expected[0] = functools.reduce(combine, ghosts, own[0])
             if op == "sum":
                 halo.exchange_reverse(field)
+            elif is_complex:
+                with np.testing.assert_raises_regex(ValueError, "can only be summed"):
+                    halo.exchange_reverse(field, op=op)
+                continue
             else:
                 with halo.start_reverse(field, op=op):
                     pass
@@ -153,6 +159,8 @@ check_mesh("host_mpi")
 check_mesh("node")
 check_reverse(np.float32, "node")
 check_reverse(np.int64, "host_mpi")
+check_reverse(np.complex64, "host_mpi")
+check_reverse(np.complex128, "node")
 check_scans()
 if world.rank == 0:
     print("passed")
