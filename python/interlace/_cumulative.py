@@ -135,9 +135,9 @@ def cummin(
     This is `scan(array, "min", axis, dtype, out)`, which describes the arguments and errors. The
     default dtype is the array's. Every result from a NaN onwards is NaN.
 
-    With `return_indices` it returns a pair, as `torch.cummin` does: the results, and the int64
-    index along the axis of the element that each one copies. Among equal elements or NaNs that is
-    the latest.
+    With `return_indices` it returns a pair, as `torch.cummin` does: `values` has the results, and
+    `indices` the int64 index along the axis of the element that each one copies. Among equal
+    elements or NaNs that is the latest.
     """
     run = _with_indices if return_indices else _accumulate
     return run(array, "min", axis, dtype, out, dim)
@@ -157,9 +157,9 @@ def cummax(
     This is `scan(array, "max", axis, dtype, out)`, which describes the arguments and errors. The
     default dtype is the array's. Every result from a NaN onwards is NaN.
 
-    With `return_indices` it returns a pair, as `torch.cummax` does: the results, and the int64
-    index along the axis of the element that each one copies. Among equal elements or NaNs that is
-    the latest.
+    With `return_indices` it returns a pair, as `torch.cummax` does: `values` has the results, and
+    `indices` the int64 index along the axis of the element that each one copies. Among equal
+    elements or NaNs that is the latest.
     """
     run = _with_indices if return_indices else _accumulate
     return run(array, "max", axis, dtype, out, dim)

@@ -10,6 +10,7 @@ differentiated, `gradients_by_scans` stands in for it.
 
 import math
 from collections.abc import Sequence
+from typing import Any
 
 from . import _recurrence_kernels
 from ._dtypes import COMPLEX
@@ -18,6 +19,13 @@ from ._lines import Lines
 from ._operators import Blank, Operands, Options, ScanOperator, is_one
 
 _IDENTITIES = {"sum": 0.0, "prod": 1.0, "min": math.inf, "max": -math.inf, "logsumexp": -math.inf}
+# A log-sum-exp's two shares add up to 1. Smaller errors than this cancel along the line.
+_MOST_SHARES = 1.01
+
+
+def _product_or_zero(xp: Any, factor: Array, term: Array) -> Array:
+    """Multiplies, but gives zero for a factor of zero even if the term is infinite."""
+    return factor * xp.where(factor == 0, 0, term)
 
 
 class Derivative:
@@ -79,11 +87,29 @@ class Derivative:
         )
         factors = None if result is None else others[0]
         initial = others[-1] if of_initial else None
-        return (
-            Operands(factors, None, initial)
-            if op == "prod"
-            else Operands(of_terms, factors, initial)
+        if op == "prod":
+            return self._without_overflow_at_zeros(gradient, factors, initial)
+        return Operands(of_terms, factors, initial)
+
+    def _without_overflow_at_zeros(
+        self, gradient: Array, values: Array, initial: Array
+    ) -> Operands:
+        """Mends a product's gradients where a zero has met a partial product that overflowed.
+
+        That gives NaN, although the zero removes the term. The replacements stop at each zero, and
+        so lack the derivatives by it. They are therefore used only in place of NaN.
+        """
+        operator, xp = self._operator, self._operator.xp
+        terms, of_initial = self._gradients_of_recurrence(
+            gradient, initial is not None, stops_at_zeros=True
         )
+        before = self._conjugate(self._previous_results())
+        mended = operator.convert(
+            _product_or_zero(xp, before, terms), operator.framework.dtype_of(values)
+        )
+        if initial is not None:
+            initial = xp.where(xp.isnan(initial), of_initial, initial)
+        return Operands(xp.where(xp.isnan(values), mended, values), None, initial)
 
     def gradients_by_scans(self, of_initial: bool) -> list[Array]:
         """Does the work of ScanOperator.recurrence_gradients with differentiable operations."""
@@ -104,9 +130,11 @@ class Derivative:
             values, initial=self._working(gradient).sum(axis=backward.axis, keepdims=True)
         )
 
-    def _gradients_of_recurrence(self, gradient: Array, of_initial: bool) -> tuple[Array, Array]:
+    def _gradients_of_recurrence(
+        self, gradient: Array, of_initial: bool, *, stops_at_zeros: bool = False
+    ) -> tuple[Array, Array]:
         """Returns the gradients of the addends and of `initial`."""
-        lines, options = self._lines, self._options
+        operator, lines, options = self._operator, self._lines, self._options
         factors = lines.expanded(self._conjugate(self._factors()), gradient)
         if options.exclusive:
             # No result depends on the last factor, which must not count even if it is NaN.
@@ -114,10 +142,18 @@ class Derivative:
         else:
             carried = lines.reversed().previous(factors, 0)
         backward = self._linear._replace(reverse=not options.reverse, dtype=options.working_dtype)
-        terms = self._operator.apply(backward, Operands(gradient, carried, heads=lines.heads))
+        if stops_at_zeros:
+            # The ends of segments carry zeros too.
+            heads = lines.reversed().restarting_at(carried == 0).heads
+            operands = Operands(gradient, carried, heads=heads)
+            terms = operator.apply(backward._replace(exclusive=False), operands)
+            terms = lines.reversed().previous(terms, 0) if options.exclusive else terms
+        else:
+            terms = operator.apply(backward, Operands(gradient, carried, heads=lines.heads))
         if not of_initial:
             return terms, None
-        first = lines.at_starts(factors) * lines.at_starts(terms)
+        pair = lines.at_starts(factors), lines.at_starts(terms)
+        first = _product_or_zero(operator.xp, *pair) if stops_at_zeros else pair[0] * pair[1]
         return terms, lines.total(first + lines.at_starts(gradient) if options.exclusive else first)
 
     def _records(self) -> tuple[Array, Lines]:
@@ -172,6 +208,9 @@ class Derivative:
         change, weights = before - sums, xp.exp(self._working(operands.values) - sums)
         # A GPU's exp errs to one side near 1, which would add up over a long line.
         factors = xp.where(change > -0.5, 1 + xp.expm1(change), xp.exp(change))
+        # Logarithms as large as a mask's -1e9 absorb the change, and both shares then seem whole.
+        excess = xp.where(factors + weights > _MOST_SHARES, factors + weights, 1)
+        factors, weights = factors / excess, weights / excess
         if self._options.exclusive:
             # No result depends on the last element, which must not count even if it is NaN.
             weights = self._lines.reversed().with_starts(weights, 0)

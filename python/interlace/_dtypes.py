@@ -49,6 +49,8 @@ def real_code_of(name: str, role: str) -> int:
 def promote(a: str, b: str) -> str:
     if a == b:
         return a
+    if "bfloat16" in (a, b) and {a, b} & {"bool", "int8", "uint8"}:
+        return "bfloat16"
     return np.promote_types(*("float32" if name == "bfloat16" else name for name in (a, b))).name
 
 

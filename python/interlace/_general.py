@@ -1,7 +1,7 @@
 """Turns a public call's arguments into the operator's. It reads no values of traced arrays."""
 
 import math
-from typing import Any, SupportsIndex
+from typing import Any, NamedTuple, SupportsIndex
 
 import numpy as np
 
@@ -76,7 +76,9 @@ def initial_operand(
 ) -> Array:
     """Returns an `initial` array in `dtype`, with the axes of `values`."""
     initial = operator.adopt(initial, "initial", values, may_round=True)
-    (code_of if dtype in COMPLEX else real_code_of)(operator.framework.dtype_of(initial), "initial")
+    code_of(given := operator.framework.dtype_of(initial), "initial")
+    if given in COMPLEX and dtype not in COMPLEX:
+        raise TypeError(f"initial has dtype {given}, and cannot be complex for a result of {dtype}")
     before, after = tuple(values.shape[:axis]), tuple(values.shape[axis + 1 :])
     has_axis = initial.ndim == values.ndim
     lines = (*before, 1, *after) if has_axis else (*before, *after)
@@ -137,6 +139,11 @@ def _indices_of(operator: ScanOperator, extrema: Array, values: Array, axis: int
     return operator.apply(Options("max", axis, dtype), Operands(xp.where(is_record, indices, 0)))
 
 
+class Extrema(NamedTuple):
+    values: Array
+    indices: Array
+
+
 def scan(
     operator: ScanOperator,
     array: Any,
@@ -183,4 +190,4 @@ def scan(
         # The indices come first, since `out` may be the array.
         indices = _indices_of(operator, result, values, axis) if return_indices else None
         result = deliver(result, out, framework)
-        return (result, indices) if return_indices else result
+        return Extrema(result, indices) if return_indices else result

@@ -203,7 +203,7 @@ class _JaxOperator(ScanOperator):
         return not isinstance(array, jax.core.Tracer)
 
     def is_weak(self, array: Array) -> bool:
-        return bool(array.ndim == 0 and array.weak_type)
+        return bool(array.weak_type)
 
     def scalar(self, value: complex, dtype: str, like: Array) -> Array:
         return jax.numpy.asarray(np.array(value, dtype))

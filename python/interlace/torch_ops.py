@@ -271,7 +271,7 @@ class SimpleRecurrence(_Node):
 
     @staticmethod
     def forward(ctx: Any, _addends: Array, factors: Array, solved: tuple[Array, Any]) -> Array:
-        result, ctx.way = solved
+        result, ctx.order = solved
         ctx.set_materialize_grads(False)
         ctx.save_for_backward(factors, result if ctx.needs_input_grad[1] else None)
         return result
@@ -282,10 +282,10 @@ class SimpleRecurrence(_Node):
             return None, None, None
         factors, result = ctx.saved_tensors
         if not is_compiling() and (
-            simple := FRAMEWORK.gradients_if_simple(gradient, factors, result, ctx.way)
+            simple := FRAMEWORK.gradients_if_simple(gradient, factors, result, ctx.order)
         ):
             return *simple, None
-        axis, reverse, exclusive = ctx.way
+        axis, reverse, exclusive = ctx.order
         options = Options("sum", axis, FRAMEWORK.dtype_of(gradient), reverse, exclusive)
         types, needs = [(gradient.shape, gradient.dtype)] * 2, (*ctx.needs_input_grad, False)
         found = _backward(options, Operands(None, factors), result, gradient, types, needs)

@@ -58,7 +58,8 @@ double il_staged_seconds(const il_graph_edit *edit, const il_pageable_copy *copy
 }
 
 static double pieces_in(size_t ring_bytes, const il_pageable_copy *copy) {
-    const size_t piece_bytes = il_min(il_plan_piece_bytes(copy->bytes), ring_bytes / IL_STAGING_SLOTS);
+    const size_t piece_bytes =
+        il_min(il_plan_piece_bytes(copy->bytes), ring_bytes / IL_STAGING_SLOTS);
     return (double)copy->bytes / (double)piece_bytes;
 }
 

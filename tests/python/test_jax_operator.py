@@ -274,3 +274,14 @@ with (getattr(jax, "set_mesh", None) or jax.sharding.use_mesh)(explicit):
 def test_the_example_agrees_with_its_loop(capsys):
     runpy.run_path(str(Path(__file__).parents[2] / "examples" / "advantages.py"))["main"]()
     assert "agree" in capsys.readouterr().out
+
+
+def test_weakly_typed_factors_take_the_dtype_of_the_addends():
+    factors = jnp.where(jnp.array([False, False, True]), 0, 0.5)
+    result = interlace.linear_recurrence(factors, jnp.ones(3, jnp.bfloat16))
+    assert (result.dtype, result.tolist()) == (jnp.bfloat16, [1, 1.5, 1])
+
+
+def test_zeros_remove_products_that_overflow_from_gradients():
+    x = jnp.arange(100, dtype=jnp.float32).at[1].set(0)
+    assert jax.grad(lambda x: interlace.cumprod(x).sum())(x).tolist() == [1] + 99 * [0]

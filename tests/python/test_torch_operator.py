@@ -133,6 +133,54 @@ def test_the_gradient_of_a_long_16_bit_logcumsumexp_does_not_overflow(device):
     torch.testing.assert_close(x.grad, wide.grad.half())
 
 
+def test_a_finite_mask_does_not_inflate_the_gradient_of_logcumsumexp(device):
+    x = torch.tensor([-1e9] * 1000 + [0.0], device=device, requires_grad=True)
+    interlace.logcumsumexp(x, 0).sum().backward()
+    # Each result's derivatives add up to 1.
+    assert x.grad.sum().item() == pytest.approx(1001, rel=1e-4)
+    assert x.grad.max() < 8
+
+
+@pytest.mark.parametrize("zeros", [[0], [0, 1], [2], [2, 97]])
+@pytest.mark.parametrize("reverse", [False, True])
+@pytest.mark.parametrize("exclusive", [False, True])
+def test_zeros_remove_products_that_overflow_from_gradients(device, zeros, reverse, exclusive):
+    x = torch.arange(1, 101, device=device) / 2
+    x[zeros] = 0
+    x = x.flip(0) if reverse else x
+
+    def gradients(dtype):
+        inputs = [x.to(dtype).requires_grad_(), x.new_ones((), dtype=dtype).requires_grad_()]
+        options = {"reverse": reverse, "exclusive": exclusive, "initial": inputs[1]}
+        found = torch.autograd.grad(interlace.scan(inputs[0], "prod", **options).sum(), inputs)
+        return [gradient.float() for gradient in found]
+
+    torch.testing.assert_close(gradients(torch.float32), gradients(torch.float64))
+
+
+def test_tensors_in_a_list_are_not_detached():
+    with torch.autograd.forward_ad.dual_level():
+        dual = torch.autograd.forward_ad.make_dual(torch.tensor(1.0), torch.tensor(1.0))
+        with pytest.raises(TypeError, match=r"torch\.stack"):
+            interlace.linear_recurrence([dual] * 3, torch.ones(3))
+    with pytest.raises(TypeError, match=r"torch\.stack"):
+        interlace.cumsum([[torch.tensor(1.0, requires_grad=True)]])
+
+
+def test_a_mask_of_bools_leaves_bfloat16_as_it_is(device):
+    x = torch.ones(3, dtype=torch.bfloat16, device=device)
+    result = interlace.linear_recurrence(x > 0, x)
+    assert (result.dtype, result.tolist()) == (torch.bfloat16, [1, 2, 3])
+
+
+def test_extrema_with_indices_have_the_names_that_pytorch_gives_them(device):
+    x = torch.tensor([1.0, 3.0, 2.0], device=device)
+    call = functools.partial(interlace.cummax, dim=0, return_indices=True)
+    for function in call, torch.compile(call, backend="aot_eager", fullgraph=True):
+        found = function(x)
+        assert (found.values.tolist(), found.indices.tolist()) == ([1, 3, 3], [0, 1, 1])
+
+
 def test_the_gradient_of_a_long_logcumsumexp_does_not_drift(device):
     x = torch.zeros(300_000, device=device, requires_grad=True)
     wide = x.detach().double().requires_grad_()

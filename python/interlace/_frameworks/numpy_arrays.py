@@ -10,6 +10,21 @@ from .._devices import CPU
 from .base import Array, Framework, type_name
 
 
+def _refuse_gradients_in(items: list[Any] | tuple[Any, ...]) -> None:
+    """NumPy would read a list's tensors as plain numbers, and drop their tangents."""
+    from . import framework_of
+
+    if set(map(type, items)) <= {bool, int, float, complex}:
+        return
+    for item in items:
+        if isinstance(item, list | tuple):
+            _refuse_gradients_in(item)
+        elif framework_of(item).needs_gradient(item):
+            raise TypeError(
+                "tensors in a list cannot be differentiated; join them with torch.stack"
+            )
+
+
 def as_ndarray(given: Any) -> NDArray[Any]:
     """Converts to a plain ndarray, without a copy if the object has a buffer or DLPack."""
     if type(given) is np.ndarray:
@@ -18,6 +33,8 @@ def as_ndarray(given: Any) -> NDArray[Any]:
         raise TypeError("a masked array would lose its mask; pass array.filled(value)")
     if hasattr(given, "__dlpack__") and not hasattr(given, "__array__"):
         return np.from_dlpack(given)
+    if isinstance(given, list | tuple) and "torch" in sys.modules:
+        _refuse_gradients_in(given)
     return np.asarray(given)
 
 

@@ -161,11 +161,11 @@ def _simple_addresses(first: Array, *others: Array) -> list[int] | None:
 
 
 def _solve_packed(
-    like: Array, source: int, factors: int, way: tuple[int, bool, bool], *backward: int
+    like: Array, source: int, factors: int, order: tuple[int, bool, bool], *backward: int
 ) -> Array:
-    """Runs either pass of a recurrence into a new tensor. `way` is (axis, reverse, exclusive)."""
+    """Runs either pass of a recurrence into a new tensor. `order` is (axis, reverse, exclusive)."""
     result, device_index = torch.empty_like(like), like.get_device()
-    is_cuda, (axis, reverse, exclusive) = device_index != CPU, way
+    is_cuda, (axis, reverse, exclusive) = device_index != CPU, order
     with_scanner(
         _native.solve_packed,
         device_index,
@@ -334,14 +334,14 @@ class Torch(Framework):
         addresses, axes = _simple_addresses(addends, factors), addends.ndim
         if addresses is None or not -axes <= axis < axes:
             return None
-        way = axis % axes, reverse, exclusive
-        result = _solve_packed(addends, addresses[0], addresses[1], way)
+        order = axis % axes, reverse, exclusive
+        result = _solve_packed(addends, addresses[0], addresses[1], order)
         if (addends.requires_grad or factors.requires_grad) and torch.is_grad_enabled():
-            return _recurrence_node().apply(addends, factors, (result, way))
+            return _recurrence_node().apply(addends, factors, (result, order))
         return result
 
     def gradients_if_simple(
-        self, gradient: Array, factors: Array, result: Array, way: tuple[int, bool, bool]
+        self, gradient: Array, factors: Array, result: Array, order: tuple[int, bool, bool]
     ) -> tuple[Array, Array] | None:
         """Returns the gradients of the addends and, given `result`, of the factors, or else None.
 
@@ -354,7 +354,7 @@ class Torch(Framework):
             return None
         of_factors = None if result is None else torch.empty_like(gradient)
         backward = (0, 0) if of_factors is None else (addresses[2], of_factors.data_ptr())
-        return _solve_packed(gradient, addresses[0], addresses[1], way, *backward), of_factors
+        return _solve_packed(gradient, addresses[0], addresses[1], order, *backward), of_factors
 
     def begin_writing(self, out: Array, role: str = "out") -> None:
         if not _is_plain(out):
