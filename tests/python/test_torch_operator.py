@@ -417,6 +417,10 @@ def test_scalars_on_the_cpu_serve_with_and_without_gradients(device):
 
 
 @pytest.mark.skipif(not torch.backends.cuda.is_built(), reason="PyTorch has no CUDA tensors")
+@pytest.mark.skipif(
+    torch.__version__ < "2.7" and not torch.cuda.is_available(),
+    reason="new_ones of a fake CUDA tensor needs a driver in this version",
+)
 def test_scalars_on_the_cpu_are_not_copied_to_the_gpu():
     """A copy would wait for the stream, and a CUDA graph could not capture it."""
     with torch._subclasses.FakeTensorMode():
