@@ -13,7 +13,7 @@
 #include "scan/operators.h"
 #include "support/check.h"
 
-enum { MAX_KERNELS = 256, COUNT = 64 };
+enum { MAX_KERNELS = 256, COUNT = 64, LARGE_SIDE = 1024 };
 
 static il_device *device;
 
@@ -34,7 +34,8 @@ static CUresult note_kernel(CUkernel *kernel, CUlibrary library, const char *nam
 
 static char *on_device(void) {
     void *memory;
-    assert_ok(il_alloc(device, IL_MEMORY_DEVICE, COUNT * sizeof(double[2]), &memory));
+    assert_ok(
+        il_alloc(device, IL_MEMORY_DEVICE, sizeof(double[2]) * LARGE_SIDE * LARGE_SIDE, &memory));
     return memory;
 }
 
@@ -47,11 +48,13 @@ static void scan_rows_and_columns(il_scanner *scanner, char *array, il_type type
                      IL_SCAN_OPTIONS(.on_device = 1));
 }
 
+/* Large recurrences of 16-bit floats have kernels of their own. */
 static void run_every_recurrence(il_scanner *scanner, char *out, char *in, const char *factors,
                                  il_type type) {
-    for (int variant = 0; variant < 4; variant++) {
+    for (int variant = 0; variant < 8; variant++) {
+        const size_t side = variant < 4 ? 5 : LARGE_SIDE;
         const il_shape *shape =
-            IL_SHAPE(.axes = 2, .lengths = (size_t[]){5, 5}, .axis = variant / 2);
+            IL_SHAPE(.axes = 2, .lengths = (size_t[]){side, side}, .axis = variant / 2 % 2);
         const il_recurrence *recurrence =
             IL_RECURRENCE(.factors = factors, .factor_type = variant % 2 ? IL_F32 : type);
         il_recurrence_forward(scanner, out, in, recurrence, shape, type, NULL);
