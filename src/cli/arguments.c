@@ -67,6 +67,9 @@ static int store_flag(const il_command *command, int code, const char *word,
         return il_cli_value_error(command, flag, NULL);
     else if (il_cli_needs_value(flag))
         value = optarg;
+    if (flag->is_list && arguments->values[flag - command->flags])
+        return il_cli_usage_error(command, "%s is given twice; write one list, with commas",
+                                  flag->name);
     arguments->values[flag - command->flags] = value;
     return 0;
 }

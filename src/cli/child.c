@@ -7,9 +7,9 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <signal.h>
-#include <spawn.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -21,43 +21,51 @@
 /* This delay gives a signal's sender time to reach the rest of the group. */
 static const double DELIVERY_SECONDS = 0.01;
 
+/* Replaces the new child with the command, and returns only on failure. Like a shell, execvpe
+ * gives a script with no #! line to /bin/sh. */
+static void execute(char *const *command, char *const *environment, const il_child_options *options,
+                    pid_t parent) {
+    /* SIGKILL cannot be forwarded, so Linux is asked to kill the command when its parent dies. */
+    prctl(PR_SET_PDEATHSIG, SIGKILL);
+    if (getppid() != parent)
+        raise(SIGKILL);
+    if (options->has_own_group && setpgid(0, 0) != 0)
+        return;
+    for (int to = STDIN_FILENO; to <= STDERR_FILENO; to++) {
+        if (dup2(options->descriptors[to], to) < 0)
+            return;
+    }
+    sigprocmask(SIG_SETMASK, &options->mask, NULL);
+    execvpe(command[0], command, environment);
+}
+
+/* The child reports a failure through a pipe, which a successful exec closes. posix_spawn cannot
+ * tie a child to its parent, and fork would add 0.3 ms to each start. */
 static int spawn(char *const *command, char *const *environment, const il_child_options *options,
                  pid_t *pid) {
-    posix_spawnattr_t attributes;
-    posix_spawn_file_actions_t actions;
-    posix_spawnattr_init(&attributes);
-    posix_spawnattr_setflags(&attributes, options->has_own_group
-                                              ? POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETPGROUP
-                                              : POSIX_SPAWN_SETSIGMASK);
-    posix_spawnattr_setsigmask(&attributes, &options->mask);
-    posix_spawn_file_actions_init(&actions);
-    for (int to = STDIN_FILENO; to <= STDERR_FILENO; to++) {
-        if (options->descriptors[to] != to)
-            posix_spawn_file_actions_adddup2(&actions, options->descriptors[to], to);
+    int ends[2];
+    if (pipe2(ends, O_CLOEXEC) != 0)
+        return errno;
+    const pid_t parent = getpid();
+    // NOLINTBEGIN(*vfork, clang-analyzer-unix.Vfork): the child only prepares its exec
+    const pid_t child = vfork();
+    if (child == 0) {
+        execute(command, environment, options, parent);
+        const int failure = errno;
+        _exit(write(ends[1], &failure, sizeof failure) < 0);
     }
-    const int error = posix_spawnp(pid, command[0], &actions, &attributes, command, environment);
-    posix_spawn_file_actions_destroy(&actions);
-    posix_spawnattr_destroy(&attributes);
+    // NOLINTEND(*vfork, clang-analyzer-unix.Vfork)
+    int error = child < 0 ? errno : 0;
+    *pid = child;
+    close(ends[1]);
+    if (child > 0 && TEMP_FAILURE_RETRY(read(ends[0], &error, sizeof error)) > 0)
+        waitpid(child, NULL, 0);
+    close(ends[0]);
     return error;
 }
 
-/* A script with no #! line is run by /bin/sh, as a shell would do. */
 int il_spawn_command(char *const *command, const il_child_options *options, pid_t *pid) {
-    const int error = spawn(command, environ, options, pid);
-    if (error != ENOEXEC)
-        return error;
-    static const char *const shell[] = {"/bin/sh", "-c", "exec \"$0\" \"$@\""};
-    size_t count = 0;
-    while (command[count])
-        count++;
-    char **words = (char **)calloc(IL_COUNT_OF(shell) + count + 1, sizeof *words);
-    if (!words)
-        return ENOMEM;
-    memcpy((void *)words, (const void *)shell, sizeof shell);
-    memcpy((void *)(words + IL_COUNT_OF(shell)), (const void *)command, count * sizeof *words);
-    const int again = spawn(words, environ, options, pid);
-    free((void *)words);
-    return again;
+    return spawn(command, environ, options, pid);
 }
 
 /* The probe runs `cat`, so that a signal sent to this program by name does not reach it. Its
@@ -72,7 +80,8 @@ static signal_probe start_probe(void) {
     if (pipe2(ends, O_CLOEXEC) != 0)
         return (signal_probe){0, -1};
     signal_probe probe = {0, ends[1]};
-    il_child_options options = {.descriptors = {ends[0], STDOUT_FILENO, STDERR_FILENO}};
+    /* cat writes nothing, but would exit if it inherited a closed output. */
+    il_child_options options = {.descriptors = {ends[0], ends[0], ends[0]}};
     sigfillset(&options.mask);
     if (spawn((char *[]){"cat", NULL}, (char *[]){NULL}, &options, &probe.pid) != 0)
         probe.pid = 0;

@@ -28,7 +28,8 @@ typedef struct il_child_options {
     bool has_own_group;
 } il_child_options;
 
-/* Starts the command without waiting for it. Returns 0 or an errno. */
+/* Starts the command without waiting for it. It is killed if this process dies first. Returns 0 or
+ * an errno. */
 int il_spawn_command(char *const *command, const il_child_options *options, pid_t *pid);
 
 #endif

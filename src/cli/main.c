@@ -1,7 +1,9 @@
 #include <errno.h>
+#include <fcntl.h>
 #include <stdbool.h>
 #include <stdio.h>
 #include <string.h>
+#include <unistd.h>
 
 #include <interlace/base.h>
 
@@ -86,7 +88,19 @@ static int dispatch(int argc, char **argv) {
     return IL_EXIT_USAGE;
 }
 
+/* A file or pipe that took the number of a closed standard descriptor would be used in its place. A
+ * placeholder can be neither read nor written, and is closed again for the user's command. */
+static void reserve_standard_descriptors(void) {
+    int descriptor;
+    do
+        descriptor = open("/", O_PATH | O_CLOEXEC);
+    while (descriptor >= 0 && descriptor <= STDERR_FILENO);
+    if (descriptor >= 0)
+        close(descriptor);
+}
+
 int main(int argc, char **argv) {
+    reserve_standard_descriptors();
     if (argc < 2) {
         print_overview(stderr);
         return IL_EXIT_USAGE;

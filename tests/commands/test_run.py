@@ -8,6 +8,7 @@ import socket
 import stat
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import pytest
@@ -98,6 +99,39 @@ class TestPassingThrough:
             process.stdout.readline()
             send(process.pid, signal.SIGTERM)
             assert (process.stdout.read(), process.wait(30)) == (b"1\n", 0)
+
+    @pytest.mark.parametrize("closed", ["<&-", "2>&-"])
+    def test_a_signal_arrives_once_with_a_closed_descriptor(self, interlace, closed):
+        program = [sys.executable, "-c", COUNT_SIGNALS, str(signal.SIGTERM.value)]
+        command = ["sh", "-c", f'exec "$@" {closed}', "sh", interlace, "run", *program]
+        with subprocess.Popen(command, stdout=subprocess.PIPE, start_new_session=True) as process:
+            process.stdout.readline()
+            os.killpg(process.pid, signal.SIGTERM)
+            assert (process.stdout.read(), process.wait(30)) == (b"1\n", 0)
+
+    @pytest.mark.parametrize("number", [0, 1, 2])
+    def test_a_closed_descriptor_stays_closed(self, run, interlace, number):
+        words = [interlace, "run", "--quiet", "--report", "r.json"]
+        program = shell(f"test ! -e /proc/$$/fd/{number}")
+        result = run("/bin/sh", "-c", f'exec "$@" {number}>&-', "sh", *words, *program)
+        assert (result.returncode, result.stderr, report()["exit_status"]) == (0, "", 0)
+
+    def test_killing_the_launcher_kills_the_command(self, interlace):
+        program = "import time; print(flush=True); time.sleep(20); print('alive')"
+        command = [interlace, "run", sys.executable, "-c", program]
+        with subprocess.Popen(command, stdout=subprocess.PIPE) as process:
+            process.stdout.readline()
+            process.kill()
+            assert process.stdout.read() == b""
+        deadline = time.monotonic() + 30
+        while list(Path("tmp").glob("interlace-??????")) and time.monotonic() < deadline:
+            time.sleep(0.01)
+
+    @pytest.mark.parametrize("flag", ["--only", "--skip"])
+    def test_a_second_list_is_refused(self, launch, flag):
+        result = launch(flag, "pageable", flag, "pinned_alloc", "touch", "ran")
+        assert (result.returncode, Path("ran").exists()) == (2, False)
+        assert f"{flag} is given twice" in result.stderr
 
     def test_a_killed_command_still_has_its_summary_and_report(self, launch):
         result = launch("--report", "r.json", *shell("tally pageable 7 1 8; kill -KILL $$"))
