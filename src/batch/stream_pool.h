@@ -52,7 +52,7 @@ typedef struct il_stream_pool {
     size_t in_flight;
     size_t exclusive_in_flight;
     il_partition_set partitions;
-    size_t usable_partitions; /* So many of them have their streams in the pool. */
+    size_t usable_partitions; /* This counts the partitions whose streams are in the pool. */
     il_error partition_error; /* After one partition has failed, no further one is used. */
     il_batch_stream streams[IL_POOL_STREAMS];
 } il_stream_pool;

@@ -50,7 +50,7 @@ typedef struct il_tuning_db {
     il_batch_profile *profiles;
     il_pair_tuning *pairs;
     size_t runs_since_change; /* This counts the runs since a step was added or sampled. */
-    bool has_postponed_trial; /* The current run is then not counted among those. */
+    bool has_postponed_trial; /* A run that postpones a trial is not added to that count. */
     bool save_due;
 } il_tuning_db;
 

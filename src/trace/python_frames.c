@@ -76,8 +76,9 @@ static void take_line(walker *w, il_python_source source, il_python_line line) {
     }
 }
 
-/* A frame holds its code and so its file's name, which no other string can replace meanwhile. */
-static bool is_further_package_frame(walker *w, const char *object) {
+/* Returns whether to skip a frame of an installed package, because a more inner one has been found.
+ * It remembers the address of the file's name, which stays valid while the frame holds its code. */
+static bool skip_further_package_frame(walker *w, const char *object) {
     const uint64_t file = il_python_word(object, w->reader->layout->code.file);
     uint64_t *seen = &w->package_files[il_hash_word(file) % PACKAGE_FILES];
     if (!w->has_package || (*seen != file && !il_python_is_in_known_package(w->reader, object)))
@@ -97,7 +98,7 @@ static bool visit(walker *w, uint64_t address, const char *frame) {
     const char *object = il_python_peek(reader, at, scratch, layout->code_bytes);
     if (!object || il_python_word(object, layout->object_bytes - 8U) != reader->code_type)
         return false;
-    if (is_further_package_frame(w, object))
+    if (skip_further_package_frame(w, object))
         return true;
     const il_python_code *code = il_python_code_at(reader, at, object);
     if (!code)

@@ -115,34 +115,35 @@ static void keep_recurring(idle_gaps *gaps) {
 }
 
 /* This describes what a thread has done since its last copy over the bus. */
-typedef struct stretch {
+typedef struct copy_interval {
     idle_gaps gaps;
     double longest_gap;
     double longest_kernel;
-} stretch;
+} copy_interval;
 
-/* Moves the gaps to the list of all. If a download ends them, they prepared no input for that
- * result, because it was already on the GPU. A compiled program computes its reference there, which
- * takes longer than the kernel. Such gaps count only if they recur before the download. */
-static void end_stretch(const il_graph_edit *edit, bool at_download, stretch *s, idle_gaps *all) {
+/* Adds the interval's gaps to `all`, and starts a new interval. Host work just before a download
+ * cannot have prepared that result's input. In a compiled program, such work that takes longer than
+ * the kernels is usually a CPU reference, so its gaps count only if they recur. */
+static void end_interval(const il_graph_edit *edit, bool at_download, copy_interval *s,
+                         idle_gaps *all) {
     if (at_download && edit->context->framework == IL_PLAIN_CUDA &&
         s->longest_gap > s->longest_kernel)
         keep_recurring(&s->gaps);
     IL_EACH(const idle_gap, gap, s->gaps)
         IL_PUSH(*all, *gap);
     free(s->gaps.items);
-    *s = (stretch){0};
+    *s = (copy_interval){0};
 }
 
-static void track_stretch(const il_graph_edit *edit, const il_host_step *step, stretch *s,
-                          idle_gaps *all) {
+static void extend_interval(const il_graph_edit *edit, const il_host_step *step, copy_interval *s,
+                            idle_gaps *all) {
     s->longest_gap = il_fmax(s->longest_gap, step->gap);
     IL_EACH_TASK(task, edit->graph, step) {
         const il_gpu_op *op = il_op_of(edit->graph, task);
         if (op->kind == IL_GPU_KERNEL)
             s->longest_kernel = il_fmax(s->longest_kernel, op->end - op->start);
         else if (il_is_pcie_copy(op))
-            end_stretch(edit, op->kind == IL_GPU_DOWNLOAD, s, all);
+            end_interval(edit, op->kind == IL_GPU_DOWNLOAD, s, all);
     }
 }
 
@@ -160,7 +161,7 @@ static idle_gaps idle_gaps_of(const il_graph_edit *edit) {
     double *busy_until = IL_NEW(double, trace->processes.count);
     results *by_thread = IL_NEW(results, trace->threads.count);
     ring_state *rings = IL_NEW(ring_state, trace->threads.count);
-    stretch *stretches = IL_NEW(stretch, trace->threads.count);
+    copy_interval *intervals = IL_NEW(copy_interval, trace->threads.count);
     const il_gpu_op **next_ops = il_next_ops_of(graph);
     const bool is_part = il_is_part_of_run(edit);
     const bool only_copies = !has_kernels(trace);
@@ -187,7 +188,7 @@ static idle_gaps idle_gaps_of(const il_graph_edit *edit) {
             const double idle = il_fmin(call->start - since, movable);
             /* A part of a run may show only one turn of its loop. */
             if (idle > 0)
-                IL_PUSH(stretches[call->thread].gaps,
+                IL_PUSH(intervals[call->thread].gaps,
                         (idle_gap){step, idle, is_before_upload, is_before_upload && is_part});
         }
         IL_EACH_TASK(task, graph, step) {
@@ -197,11 +198,11 @@ static idle_gaps idle_gaps_of(const il_graph_edit *edit) {
             has_launched |= op->kind == IL_GPU_KERNEL;
         }
         if (call)
-            track_stretch(edit, step, &stretches[call->thread], &gaps);
+            extend_interval(edit, step, &intervals[call->thread], &gaps);
     }
     for (size_t i = 0; i < trace->threads.count; i++)
-        end_stretch(edit, false, &stretches[i], &gaps);
-    free(stretches);
+        end_interval(edit, false, &intervals[i], &gaps);
+    free(intervals);
     free((void *)next_ops);
     free(rings);
     free(by_thread);

@@ -140,8 +140,8 @@ static void set_launch_policies(il_kernel_scheduler *cosched, const il_corun_inp
     }
 }
 
-/* Has the partitions of the remaining trials created in the background. A trial whose partition is
- * not there yet gives way to the best configuration so far. */
+/* Asks the background thread for the partitions of the remaining trials. If this trial's partition
+ * does not exist yet, it returns the best configuration so far instead. */
 static const il_corun_config *hide_partition_creation(il_kernel_scheduler *cosched,
                                                       const il_pair_tuning *pair,
                                                       const il_corun_config *config,
@@ -256,24 +256,30 @@ static void start_corun(il_kernel_scheduler *cosched) {
     corun->expected_end = corun->start + il_corun_seconds_at(alone, score);
 }
 
-/* A job that joins a running whole launch misses the partition of its own pair. So two queued jobs
- * wait for both slots, if their tuned partition saves more than the SMs that idle meanwhile. */
-static bool is_worth_waiting_for_both_slots(il_kernel_scheduler *cosched) {
+/* Returns the tuning of the two plain kernels that would be paired next, and their times alone. It
+ * returns NULL if there are no such two, or if the running job still has work to launch. */
+static const il_pair_tuning *find_next_plain_pair(il_kernel_scheduler *cosched, double alone[2]) {
     const il_job *const jobs[] = {cosched->queues[IL_BOUND_COMPUTE].first,
                                   cosched->queues[IL_BOUND_MEMORY].first};
     if (!jobs[0] || !jobs[1] || cosched->corun.expected_end == 0 ||
         il_slot_has_work(&cosched->slots[0]))
-        return false;
+        return NULL;
     const il_job_step *const steps[] = {il_job_next_step(jobs[0]), il_job_next_step(jobs[1])};
     if (il_traits_is_sliceable(&steps[0]->profile->traits) ||
         il_traits_is_sliceable(&steps[1]->profile->traits))
-        return false;
-    const il_pair_tuning *pair =
-        il_tuning_find_pair(cosched->tuning, steps[0]->profile, steps[1]->profile);
+        return NULL;
+    alone[0] = il_job_step_seconds(steps[0]);
+    alone[1] = il_job_step_seconds(steps[1]);
+    return il_tuning_find_pair(cosched->tuning, steps[0]->profile, steps[1]->profile);
+}
+
+/* A job that joins a running whole launch misses the partition of its own pair. So two queued jobs
+ * wait for both slots, if their tuned partition saves more than the SMs that idle meanwhile. */
+static bool is_worth_waiting_for_both_slots(const il_kernel_scheduler *cosched,
+                                            const il_pair_tuning *pair, const double alone[2]) {
     double score;
-    if (!pair || il_tuning_best_config(pair, &score)->policy != IL_POLICY_PARTITIONS)
+    if (il_tuning_best_config(pair, &score)->policy != IL_POLICY_PARTITIONS)
         return false;
-    const double alone[] = {il_job_step_seconds(steps[0]), il_job_step_seconds(steps[1])};
     const double saved = alone[0] + alone[1] - il_corun_seconds_at(alone, score);
     const il_corun_slot *running = &cosched->slots[0];
     const double left = cosched->corun.expected_end - il_now();
@@ -286,7 +292,11 @@ static bool is_worth_waiting_for_both_slots(il_kernel_scheduler *cosched) {
 }
 
 bool il_cosched_pick_pair(il_kernel_scheduler *cosched) {
-    if (cosched->slots[1].job || cosched->corun.trial || is_worth_waiting_for_both_slots(cosched))
+    if (cosched->slots[1].job || cosched->corun.trial)
+        return false;
+    double alone[2];
+    const il_pair_tuning *next = find_next_plain_pair(cosched, alone);
+    if (next && is_worth_waiting_for_both_slots(cosched, next, alone))
         return false;
     bool progressed = false;
     if (!cosched->slots[0].job) {

@@ -17,7 +17,7 @@ struct own_run {
     il_state beyond; /* The tile's last runs need the saved result just after them. */
 };
 
-/* `Tuned` is the choice's `is_tuned`. */
+/* A `Tuned` solver is compiled for one fixed shape of tile, and unrolls its loops. */
 template <class Block, class Factor, class Value, bool Backward, bool Across, bool Tuned>
 struct solver {
     static constexpr unsigned unrolled_batches = Tuned ? IL_RUN_BATCHES : 1;
