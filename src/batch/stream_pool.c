@@ -62,9 +62,10 @@ void il_stream_pool_close(il_stream_pool *pool) {
 static il_status adopt_next_partition(il_stream_pool *pool) {
     il_device *device = pool->device;
     const size_t index = pool->usable_partitions;
+    const size_t first = FIRST_PARTITIONED + IL_PARTITION_STREAMS * index;
     for (size_t i = 0; i < IL_PARTITION_STREAMS; i++) {
-        il_batch_stream *stream =
-            &pool->streams[FIRST_PARTITIONED + IL_PARTITION_STREAMS * index + i];
+        // NOLINTNEXTLINE(clang-analyzer-security.ArrayBound): index is below IL_MOST_PARTITIONS
+        il_batch_stream *stream = &pool->streams[first + i];
         stream->handle = pool->partitions.items[index].streams[i];
         IL_TRY(create_resources(pool, stream));
         /* If the driver refuses events from another context, this finds out before any launch. */

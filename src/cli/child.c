@@ -47,14 +47,14 @@ static int spawn(char *const *command, char *const *environment, const il_child_
     if (pipe2(ends, O_CLOEXEC) != 0)
         return errno;
     const pid_t parent = getpid();
-    // NOLINTBEGIN(*vfork, clang-analyzer-unix.Vfork): the child only prepares its exec
+    // NOLINTBEGIN(*vfork, *Vfork, bugprone-unsafe-functions): the child only prepares its exec
     const pid_t child = vfork();
     if (child == 0) {
         execute(command, environment, options, parent);
         const int failure = errno;
         _exit(write(ends[1], &failure, sizeof failure) < 0);
     }
-    // NOLINTEND(*vfork, clang-analyzer-unix.Vfork)
+    // NOLINTEND(*vfork, *Vfork, bugprone-unsafe-functions)
     int error = child < 0 ? errno : 0;
     *pid = child;
     close(ends[1]);

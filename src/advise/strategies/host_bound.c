@@ -91,7 +91,7 @@ static bool fills_buffer(ring_state state, double gap, const il_gpu_op *next) {
 
 /* The program cannot fill a library's own buffer ahead. */
 static double library_filling_seconds(const il_graph_edit *edit, const il_gpu_op *next) {
-    return il_is_filled_by_library(edit, next)
+    return next && il_is_filled_by_library(edit, next)
                ? IL_SLOWEST_FILL * (double)next->bytes / il_memcpy_bytes_per_second(edit)
                : 0;
 }

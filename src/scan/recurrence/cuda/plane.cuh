@@ -29,7 +29,10 @@ using stored_C64 = il_state;
 using stored_C128 = il_state;
 
 IL_DEVICE_INLINE constexpr unsigned bits_of(unsigned power_of_two) {
-    return power_of_two > 1 ? 1 + bits_of(power_of_two / 2) : 0;
+    unsigned bits = 0;
+    while (power_of_two >> bits > 1)
+        bits++;
+    return bits;
 }
 
 /* Numbers the threads so that adjacent ones have the runs that are nearest in memory. */

@@ -82,8 +82,9 @@ struct solver {
 
     IL_DEVICE_INLINE thread_map<Across> map() const {
         constexpr unsigned line_bits = IL_TUNED_LINE_BITS(Across);
+        constexpr unsigned thread_bits = bits_of(Block::threads);
         if constexpr (Tuned)
-            return {bits_of(Block::threads) - line_bits, line_bits};
+            return {thread_bits - line_bits, line_bits};
         else
             return {plan.run_bits, plan.line_bits};
     }
