@@ -158,24 +158,11 @@ def table_row(figure: Figure) -> str:
     return "| " + " | ".join(cells) + " |\n"
 
 
-def accuracy() -> str:
-    rows = rows_for("advise/timeline/*", "predicted")
-    if not rows:
-        return ""
-    errors = [abs(row["seconds"]["predicted"] / row["seconds"]["interlace"] - 1) for row in rows]
-    return (
-        f"\nOn {len(rows)} of our own programs with one fault each, the advisor ranks that fault "
-        "first. It predicts the time of the fixed\n"
-        f"program to within {statistics.mean(errors):.0%} on average "
-        f"(warm runs, {card_of(rows)}).\n"
-    )
-
-
 def section(figures: list[Figure]) -> str:
     return (
         f"\n![The speedup in each row of the table below]({CHART})\n\n"
         "| Job | The usual way | Interlace | Run and GPU |\n|---|---|---|---|\n"
-        f"{''.join(map(table_row, figures))}{accuracy()}\n"
+        f"{''.join(map(table_row, figures))}\n"
     )
 
 
