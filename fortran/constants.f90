@@ -26,8 +26,8 @@ module interlace_constants
     end enum
 
     enum, bind(c) ! il_halo_transport
-        enumerator :: IL_HALO_ANY_TRANSPORT = 0, IL_HALO_HOST_MPI, IL_HALO_DEVICE_MPI, IL_HALO_NODE
-        enumerator :: IL_HALO_PEER
+        enumerator :: IL_HALO_AUTO_TRANSPORT = 0, IL_HALO_HOST_MPI, IL_HALO_DEVICE_MPI
+        enumerator :: IL_HALO_NODE, IL_HALO_PEER
     end enum
 
     integer, parameter :: IL_HALO_MAX_FIELDS = 64

@@ -76,7 +76,7 @@ module interlace_structs
         real(c_double) :: timeout_seconds = 0
         integer(c_int) :: strategy = IL_HALO_AUTO, corners = 0, self_through_mpi = 0
         integer(c_int) :: start_at_once = 0, progress_thread = 0, reserved = 0
-        integer(c_int) :: transport = IL_HALO_ANY_TRANSPORT, reversible = 0
+        integer(c_int) :: transport = IL_HALO_AUTO_TRANSPORT, reversible = 0
     end type
 
     type, bind(c) :: c_field

@@ -193,7 +193,7 @@ int main(int argc, char **argv) {
     p.steps = STEPS;
     open_baseline(&p);
 
-    exchanger e[] = {open_halo(&p, IL_HALO_ANY_TRANSPORT), open_halo(&p, IL_HALO_NODE),
+    exchanger e[] = {open_halo(&p, IL_HALO_AUTO_TRANSPORT), open_halo(&p, IL_HALO_NODE),
                      open_halo(&p, IL_HALO_HOST_MPI)};
     const bench_variant variants[] = {{"interlace", run_interlace, &e[0], false},
                                       {"node", run_interlace, &e[1], false},

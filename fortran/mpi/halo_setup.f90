@@ -16,7 +16,7 @@ module interlace_halo_setup
     type :: il_halo_options
         integer :: ghosts(3) = 1 ! A scalar sets all. Those beyond the grid's axes are ignored.
         logical :: corners = .false.
-        integer :: strategy = IL_HALO_AUTO, transport = IL_HALO_ANY_TRANSPORT
+        integer :: strategy = IL_HALO_AUTO, transport = IL_HALO_AUTO_TRANSPORT
         integer(c_size_t) :: piece_bytes = 0, blocks = 0
         real(c_double) :: timeout_seconds = 0
         logical :: self_through_mpi = .false., start_at_once = .false., progress_thread = .false.

@@ -32,9 +32,9 @@ typedef enum il_halo_strategy IL_GROWS {
 
 /* A transport carries the messages between two neighbours. */
 typedef enum il_halo_transport IL_GROWS {
-    IL_HALO_ANY_TRANSPORT = 0, /* il_halo_commit times those that can be used. */
-    IL_HALO_HOST_MPI = 1,      /* MPI sends from pinned host memory. This reaches every rank. */
-    IL_HALO_DEVICE_MPI = 2,    /* A CUDA-aware MPI sends from one GPU's memory to another's. */
+    IL_HALO_AUTO_TRANSPORT = 0, /* il_halo_commit times those that can be used. */
+    IL_HALO_HOST_MPI = 1,       /* MPI sends from pinned host memory. This reaches every rank. */
+    IL_HALO_DEVICE_MPI = 2,     /* A CUDA-aware MPI sends from one GPU's memory to another's. */
     /* The sender packs into shared host memory, from which a receiver on the same machine unpacks.
      * Either may be a GPU or a CPU. */
     IL_HALO_NODE = 3,
@@ -215,7 +215,7 @@ typedef struct il_halo_plan {
 IL_API il_status il_halo_read_plan(il_halo *halo, il_halo_plan *plan);
 
 /* Gives the transport that a committed halo uses between this rank and `rank`, or
- * IL_HALO_ANY_TRANSPORT if no messages pass between them. */
+ * IL_HALO_AUTO_TRANSPORT if no messages pass between them. */
 IL_API il_status il_halo_read_transport(il_halo *halo, int rank, il_halo_transport *transport);
 
 /* Returns the plan as text, or the reason why there is none. The halo owns the text, which is valid

@@ -14,7 +14,7 @@ from ._frameworks import NUMPY, Array, Framework, framework_of
 from ._waits import timeout_seconds
 
 Strategy: TypeAlias = Literal["auto", "per_message", "fused", "notified"]
-Transport: TypeAlias = Literal["any", "host_mpi", "device_mpi", "node", "peer"]
+Transport: TypeAlias = Literal["auto", "host_mpi", "device_mpi", "node", "peer"]
 ReverseOp: TypeAlias = Literal["sum", "min", "max"]
 # A name's position is its value in C.
 STRATEGIES: tuple[Strategy, ...] = get_args(Strategy)
@@ -28,7 +28,7 @@ class HaloOptions(TypedDict, total=False):
     """The keywords that grids and meshes share. They are those of `il_halo_options`.
 
     - `strategy` is "auto", "per_message", "fused" or "notified".
-    - `transport` is "any", "host_mpi", "device_mpi", "node" or "peer".
+    - `transport` is "auto", "host_mpi", "device_mpi", "node" or "peer".
     - `piece_bytes` and `blocks` tune the notified strategy.
     - `timeout_seconds` is the longest time without progress. The default is `INTERLACE_TIMEOUT`,
       or 600.
@@ -164,7 +164,7 @@ class Description:
         if unknown := given.keys() - HaloOptions.__optional_keys__:
             raise TypeError(f"a halo has no option {min(unknown)!r}")
         options["strategy"] = _position(given.get("strategy", "auto"), STRATEGIES, "strategy")
-        options["transport"] = _position(given.get("transport", "any"), TRANSPORTS, "transport")
+        options["transport"] = _position(given.get("transport", "auto"), TRANSPORTS, "transport")
         for name in "piece_bytes", "blocks":
             options[name] = _count(given.get(name, 0), name)
         for name in "self_through_mpi", "start_at_once", "progress_thread", "reversible":

@@ -64,7 +64,7 @@ il_status il_halo_read_transport(il_halo *halo, int rank, il_halo_transport *tra
         return IL_FAIL(IL_ERR_ARGUMENT, "%d is none of the communicator's %d ranks", rank,
                        halo->comm->ranks);
     const il_halo_links *links = &halo->forward->links;
-    *transport = IL_HALO_ANY_TRANSPORT;
+    *transport = IL_HALO_AUTO_TRANSPORT;
     for (size_t i = 0; i < links->count; i++) {
         if (links->list[i].rank == rank)
             *transport = links->list[i].transport;

@@ -229,7 +229,7 @@ contains
                 is_neighbour = abs(at(1) - p%at(1)) == 1 .and. at(2) == p%at(2)
                 if (is_neighbour) neighbours = neighbours + 1
                 call il_halo_read_transport(halo, other, transport)
-                call check(transport == merge(forced, IL_HALO_ANY_TRANSPORT, is_neighbour), &
+                call check(transport == merge(forced, IL_HALO_AUTO_TRANSPORT, is_neighbour), &
                            'the transport to rank '//decimal(other)//' in '//il_halo_explain(halo))
             end do
             call il_halo_read_plan(halo, plan)

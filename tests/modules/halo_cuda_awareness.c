@@ -31,20 +31,20 @@ static bool tries_device_mpi(il_halo_transport named) {
 TEST(open_mpi_with_its_cuda_support_off_never_gets_device_memory) {
     void *opal = load(MOCK_LIBRARIES "/libopen-pal.so");
     set(opal, "opal_built_with_cuda_support", true);
-    assert_false(tries_device_mpi(IL_HALO_ANY_TRANSPORT));
+    assert_false(tries_device_mpi(IL_HALO_AUTO_TRANSPORT));
     assert_false(tries_device_mpi(IL_HALO_DEVICE_MPI));
     set(opal, "opal_cuda_support", true);
-    assert_true(tries_device_mpi(IL_HALO_ANY_TRANSPORT));
+    assert_true(tries_device_mpi(IL_HALO_AUTO_TRANSPORT));
     dlclose(opal);
 }
 
 TEST(beside_ucx_without_its_cuda_module_device_mpi_must_be_named) {
-    assert_true(tries_device_mpi(IL_HALO_ANY_TRANSPORT));
+    assert_true(tries_device_mpi(IL_HALO_AUTO_TRANSPORT));
     void *ucx = load(MOCK_LIBRARIES "/libucp.so");
-    assert_false(tries_device_mpi(IL_HALO_ANY_TRANSPORT));
+    assert_false(tries_device_mpi(IL_HALO_AUTO_TRANSPORT));
     assert_true(tries_device_mpi(IL_HALO_DEVICE_MPI));
     void *module = load(MOCK_LIBRARIES "/libuct_cuda.so");
-    assert_true(tries_device_mpi(IL_HALO_ANY_TRANSPORT));
+    assert_true(tries_device_mpi(IL_HALO_AUTO_TRANSPORT));
     dlclose(module);
     dlclose(ucx);
 }

@@ -74,13 +74,13 @@ TEST(one_end_can_name_the_transport_and_ends_that_differ_take_host_mpi) {
     if (ranks == 1)
         skip();
     const bool touches_first = rank == 0 || next_rank() == 0;
-    assert_ring_takes(rank == 0 ? IL_HALO_ANY_TRANSPORT : IL_HALO_NODE, IL_HALO_NODE);
+    assert_ring_takes(rank == 0 ? IL_HALO_AUTO_TRANSPORT : IL_HALO_NODE, IL_HALO_NODE);
     assert_ring_takes(rank == 0 ? IL_HALO_PEER : IL_HALO_NODE,
                       touches_first ? IL_HALO_HOST_MPI : IL_HALO_NODE);
 }
 
 TEST(commit_times_the_transports_that_could_serve) {
-    ring_transport = IL_HALO_ANY_TRANSPORT;
+    ring_transport = IL_HALO_AUTO_TRANSPORT;
     ring r = open_ring((il_halo_options){0});
     const il_halo_plan plan = halo_plan_of(r.halo);
     /* A rank that sends to itself has asked for MPI. */

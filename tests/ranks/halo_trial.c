@@ -7,9 +7,9 @@ enum { UNTOUCHED = 0xA5 };
 static il_halo_transport draw_transport(trial *t) {
     static const il_halo_transport shared[] = {IL_HALO_HOST_MPI, IL_HALO_HOST_MPI,   IL_HALO_NODE,
                                                IL_HALO_NODE,     IL_HALO_DEVICE_MPI, IL_HALO_PEER};
-    static const il_halo_transport own[] = {IL_HALO_ANY_TRANSPORT, IL_HALO_NODE,
-                                            IL_HALO_NODE,          IL_HALO_HOST_MPI,
-                                            IL_HALO_DEVICE_MPI,    IL_HALO_PEER};
+    static const il_halo_transport own[] = {IL_HALO_AUTO_TRANSPORT, IL_HALO_NODE,
+                                            IL_HALO_NODE,           IL_HALO_HOST_MPI,
+                                            IL_HALO_DEVICE_MPI,     IL_HALO_PEER};
     const size_t choice = draw(&t->shared, COUNT_OF(shared) + 3);
     return choice < COUNT_OF(shared) ? shared[choice] : own[draw(&t->own, COUNT_OF(own))];
 }

@@ -73,7 +73,7 @@ static void release(il_halo_links *links, il_halo_link *link, bool mpi_done) {
     il_halo_segment_withdraw(&link->offer.segment);
     if (link->transport)
         il_halo_transports[link->transport]->release(links, link, mpi_done);
-    link->transport = IL_HALO_ANY_TRANSPORT;
+    link->transport = IL_HALO_AUTO_TRANSPORT;
     for (il_halo_path *path = link->paths; path < link->paths + IL_HALO_DIRECTIONS; path++)
         *path = (il_halo_path){.bytes = path->bytes};
 }
