@@ -1,8 +1,8 @@
 /* Linear recurrences for models, with a state for each line, packed sequences and a backward pass.
  *
- *     const il_recurrence *gated = IL_RECURRENCE(.factors = gates, .initial = states);
- *     il_recurrence_forward(scanner, y, x, gated, shape, IL_BF16, NULL);
- *     il_recurrence_backward(scanner, dx, dy, gated,
+ *     const il_recurrence gated = *IL_RECURRENCE(.factors = gates, .initial = states);
+ *     il_recurrence_forward(scanner, y, x, &gated, shape, IL_BF16, NULL);
+ *     il_recurrence_backward(scanner, dx, dy, &gated,
  *                            IL_RECURRENCE_GRADIENTS(.results = y, .factors = dgates), shape,
  *                            IL_BF16, NULL);
  *
