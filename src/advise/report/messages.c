@@ -90,8 +90,7 @@ static void warn_of_counters(il_sentences *all, const il_advice *advice) {
         return;
     if (advice->kernels.counted == 0) {
         add_warning(all, "%s, so kernels are judged only by their launch shape%s",
-                    trace->is_recording ? "there are no counters"
-                                        : "another tool's trace has no counters",
+                    trace->is_recording ? "there are no counters" : "this trace has no counters",
                     trace->asked_for_counters ? "" : "; interlace record --counters reads them");
         return;
     }
