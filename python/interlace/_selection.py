@@ -4,13 +4,8 @@ import functools
 from typing import Any, SupportsIndex
 
 from . import _native
-from ._arguments import (
-    refuse_gradient,
-    resolve_axis,
-)
-from ._dtypes import (
-    real_code_of,
-)
+from ._arguments import axis_or_dim, refuse_gradient, resolve_axis
+from ._dtypes import real_code_of
 from ._frameworks import (
     Array,
     adopt_argument,
@@ -27,7 +22,12 @@ from ._waits import wait_for_stream
 
 
 def select(
-    array: Any, condition: Any, axis: SupportsIndex | None = None, out: Array = None
+    array: Any,
+    condition: Any,
+    axis: SupportsIndex | None = None,
+    out: Array = None,
+    *,
+    dim: SupportsIndex | None = None,
 ) -> Array:
     """Returns the elements for which `condition` is nonzero, in order (stream compaction).
 
@@ -37,12 +37,14 @@ def select(
       - `array` is an array of any framework and dtype that `scan` takes.
       - `condition` has the array's shape, or is flat with one value for each element.
       - `axis` selects whole slices along that axis instead, by the framework's own indexing.
-        `condition` then has one value for each slice.
+        `condition` then has one value for each slice. `dim` is another name for `axis`.
       - `out` is an array to fill and return. It must have exactly the result's shape.
 
     Raises `ValueError` for a wrong shape, `TypeError` for an unsupported dtype, and `RuntimeError`
     for a tensor that requires a gradient.
     """
+    if dim is not None:
+        axis = axis_or_dim(axis, dim)
     framework = framework_of(array)
     device_index = framework.device_index(array)
     array = framework.adopt(array)

@@ -215,6 +215,12 @@ def test_selection(data, array):
     assert_same(interlace.select(array, condition, axis, out), expected)
 
 
+def test_selection_takes_dim_for_axis():
+    assert interlace.select([[1, 2], [3, 4]], [0, 1], dim=1).tolist() == [[2], [4]]
+    with pytest.raises(TypeError, match="only one"):
+        interlace.select([1], [1], 0, dim=0)
+
+
 def test_selection_in_place():
     array = np.arange(6)
     interlace.select(array, array % 2, out=array[:3])
