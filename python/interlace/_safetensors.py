@@ -94,6 +94,12 @@ def _parse_entry(name: str, entry: Any, file: int, data_start: int) -> tuple[int
     return start, end, name, Stored(file, data_start + start, dtype, bits // 8 or 1, tuple(shape))
 
 
+def begins_like_header(file: BinaryIO) -> bool:
+    start = file.read(_SIZE_BYTES + 1)
+    header_bytes = int.from_bytes(start[:_SIZE_BYTES], "little")
+    return header_bytes <= MAX_HEADER_BYTES and start[_SIZE_BYTES:] == b"{"
+
+
 def read_header(file: BinaryIO, file_bytes: int) -> dict[str, Stored]:
     """Returns the tensors in the order of their data, or raises ValueError with the cause."""
     if file_bytes < _SIZE_BYTES:

@@ -12,7 +12,7 @@ from ._devices import CPU
 from ._frameworks import NUMPY, Array, Framework, as_ndarray, framework_of, type_name
 from ._nested import is_array, is_module
 from ._progress import reporter
-from ._safetensors import Described, make_header
+from ._safetensors import Described, begins_like_header, make_header
 from ._transfer import Progress, Transfer
 
 
@@ -24,12 +24,25 @@ def _open_unnamed(folder: int) -> int | None:
     return None
 
 
+def _check_replaceable(path: Path, earlier: os.stat_result) -> None:
+    """A damaged checkpoint or a Git LFS pointer may be replaced, and is known by its name."""
+    if not stat.S_ISREG(earlier.st_mode):
+        raise ValueError(f"cannot save to {path}: it is not a regular file")
+    if earlier.st_size and path.suffix != ".safetensors":
+        with path.open("rb") as file:
+            if not begins_like_header(file):
+                raise ValueError(
+                    f"cannot save to {path}: it is not a .safetensors file, and its contents would "
+                    "be lost; remove it, or name another file"
+                )
+
+
 @contextmanager
 def _replacing(path: Path) -> Iterator[int]:
     """Yields a new file, which takes the path's place once it is complete and on the disk."""
     earlier = path.stat() if path.exists() else None
-    if earlier and not stat.S_ISREG(earlier.st_mode):
-        raise ValueError(f"cannot save to {path}: it is not a regular file")
+    if earlier:
+        _check_replaceable(path, earlier)
     draft = f".interlace-{secrets.token_hex(8)}.tmp"
     with ExitStack() as stack:
         folder = os.open(path.parent, os.O_RDONLY | os.O_DIRECTORY)
@@ -89,7 +102,8 @@ def save(
       - `progress` is True for a bar on standard error, or a function that gets the number of bytes
         done and their total.
 
-    Raises `TypeError` for a dtype that the format lacks, and `OSError` if the writing fails.
+    Raises `TypeError` for a dtype that the format lacks, `ValueError` if `path` is a file of
+    another kind, such as a .npy file or a pickle, and `OSError` if the writing fails.
     """
     if is_module(tensors):
         tensors = tensors.state_dict()

@@ -344,3 +344,36 @@ def test_save_replaces_only_a_regular_file(path):
     with pytest.raises(ValueError, match="not a regular file"):
         interlace.save({}, path)
     assert path.is_fifo()
+
+
+@pytest.mark.parametrize(
+    ("name", "write"),
+    [
+        ("a.npy", lambda file: np.save(file, numbers(4))),
+        ("a.npz", lambda file: np.savez(file, a=numbers(4))),
+        ("model.pt", lambda file: pickle.dump({"step": 1}, file)),
+        ("config.json", lambda file: file.write(b'{"size":{"hidden": 8}}')),
+        ("notes", lambda file: file.write(b"a")),
+    ],
+)
+def test_save_keeps_a_file_of_another_kind(tmp_path, name, write):
+    with (path := tmp_path / name).open("wb") as file:
+        write(file)
+    contents = path.read_bytes()
+    with pytest.raises(ValueError, match=r"not a \.safetensors file"):
+        interlace.save({"a": numbers(4)}, path)
+    assert path.read_bytes() == contents
+    assert os.listdir(tmp_path) == [name]
+
+
+def test_save_replaces_an_empty_file_and_its_own_under_any_name(tmp_path):
+    (path := tmp_path / "model.pt").touch()
+    for name in ("first", "second"):
+        interlace.save({name: numbers(4)}, path)
+        assert list(load(path)) == [name]
+
+
+def test_save_replaces_a_git_lfs_pointer(path):
+    path.write_bytes(LFS_POINTER)
+    interlace.save({"a": numbers(4)}, path)
+    assert list(load(path)) == ["a"]
