@@ -210,7 +210,7 @@ def test_another_tools_trace_says_how_to_get_counters(run, advise_on, tmp_path):
     trace = without_counters(recording("small_grid"))
     del trace["interlace"]
     (warning,) = advise_on(trace)["warnings"]
-    assert "another tool" in warning
+    assert warning.startswith("this trace has no counters")
     assert "interlace record --counters" in warning
     assert "; less certain\n" in run("interlace", "advise", tmp_path / "t.json").stdout
 
