@@ -1,6 +1,7 @@
 #include "advise/advice.h"
 
 #include "advise/overhead.h"
+#include "advise/page_ins.h"
 #include "advise/replay.h"
 #include "advise/run/edits.h"
 
@@ -47,10 +48,11 @@ static il_graph_edit edit_by(const il_advice *advice, size_t index, il_task_grap
                            .mark = (il_strategy_mask)1 << index};
 }
 
-/* Returns a copy of the graph as the program runs with no profiler. A call is never made quicker
- * than a launch is on that machine. */
+/* Returns a copy of the graph as the program runs the next time, with no profiler. A call is never
+ * made quicker than a launch is on that machine. */
 static il_task_graph unprofiled_graph(const il_advice *advice) {
     il_task_graph graph = il_task_graph_copy(&advice->graph);
+    il_remove_page_ins(&graph, &advice->context.loop);
     il_remove_measured_overhead(&graph);
     if (advice->context.framework == IL_PYTORCH)
         il_remove_framework_overhead(&graph);
@@ -96,6 +98,14 @@ static il_gain gain_from(const il_advice *advice, const il_task_graph *graph) {
     return (il_gain){seconds, il_fmax(steady, 0), graph->setup, il_fmax(iteration, 0)};
 }
 
+static double seconds_of_page_ins(const il_advice *advice, double recorded) {
+    il_task_graph graph = il_task_graph_copy(&advice->graph);
+    const bool has_any = il_remove_page_ins(&graph, &advice->context.loop);
+    const double seconds = has_any ? recorded - replay(advice, &graph).whole : 0;
+    il_task_graph_free(&graph);
+    return seconds;
+}
+
 static void replay_unchanged(il_advice *advice) {
     const run_times recorded = replay(advice, &advice->graph);
     il_task_graph graph = unprofiled_graph(advice);
@@ -103,6 +113,7 @@ static void replay_unchanged(il_advice *advice) {
     il_task_graph_free(&graph);
     advice->replayed = recorded.whole;
     advice->overhead = recorded.whole - unprofiled.whole;
+    advice->page_ins = seconds_of_page_ins(advice, recorded.whole);
     advice->replayed_startup = unprofiled.startup;
     advice->iteration_seconds = recorded.iteration;
     advice->iteration_overhead = recorded.iteration - unprofiled.iteration;

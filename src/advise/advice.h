@@ -110,7 +110,10 @@ typedef struct il_advice {
     il_run_limit limit;            /* It is set only if there are no findings. */
     il_task_graph graph; /* This is the run as recorded, with the marks of the findings. */
     double replayed;
-    double overhead; /* The profiler lengthened the run by this much. No gain includes it. */
+    /* The profiler and one-time waits for the disk lengthened the run by this much, and those waits
+     * alone by `page_ins`. No gain includes either. */
+    double overhead;
+    double page_ins;
     /* A steady iteration of the main loop takes this long, of which the profiler added this much.
      */
     double iteration_seconds;

@@ -5,6 +5,7 @@
  * launches and bytes. Whatever loading comes after the start is subtracted, so that a call which
  * takes a little longer changes the result only by a little. The one exception is a first iteration
  * of the main loop that is many times as long as the others, which noise cannot cause. */
+#include "advise/page_ins.h"
 #include "advise/strategy.h"
 #include "trace/totals.h"
 
@@ -104,14 +105,23 @@ static double end_of_warm_up(const il_trace *trace, const call_work *work, const
     return end;
 }
 
-/* Returns how long the GPU stood idle between two times while calls loaded code. The first
- * `usual_seconds` of each call are left out. */
-static double loading_between(const il_trace *trace, const call_work *work, double from, double to,
-                              double usual_seconds) {
+/* Returns how long the GPU stood idle between two times while calls loaded code, or the disk
+ * paged it in. The first `usual_seconds` of each call are left out. */
+static double loading_between(const il_trace *trace, const call_work *work, const il_loop *loop,
+                              double from, double to, double usual_seconds) {
     double seconds = 0;
     double counted_until = from;
+    size_t passed = 0;
     for (size_t i = 0; i < trace->calls.count; i++) {
         const il_trace_call *call = &trace->calls.items[i];
+        for (; passed < trace->ranges.count && trace->ranges.items[passed].start < call->start;
+             passed++) {
+            const il_trace_range *range = &trace->ranges.items[passed];
+            if (!il_is_one_time_page_in(trace, loop, range))
+                continue;
+            seconds += il_fmax(il_fmin(range->end, to) - il_fmax(range->start, counted_until), 0);
+            counted_until = il_fmax(counted_until, range->end);
+        }
         const double end = il_fmin(call->end, to);
         if (work[i].loads) {
             seconds += il_fmax(end - il_fmax(call->start, counted_until) - usual_seconds, 0);
@@ -210,9 +220,9 @@ void il_find_steady_state(const il_trace *trace, bool is_framework, il_advice_co
         il_fclamp(end_of_warm_up(trace, work, loop, is_framework), first, context->steady_end);
     /* Such a trace may begin in a warm program, where a kernel only seems new. */
     if (!trace->is_recording || trace->cropped)
-        start =
-            il_fmin(start, first + WARM_UP_PER_LOADING * loading_between(trace, work, first, start,
-                                                                         USUAL_LOAD_SECONDS));
+        start = il_fmin(start,
+                        first + WARM_UP_PER_LOADING * loading_between(trace, work, loop, first,
+                                                                      start, USUAL_LOAD_SECONDS));
     start = il_fclamp(start_of_steady_iterations(trace, loop, is_framework), start,
                       context->steady_end);
     /* The strategies leave the warm-up as it is, so an iteration inside it would show no gain. */
@@ -221,8 +231,9 @@ void il_find_steady_state(const il_trace *trace, bool is_framework, il_advice_co
         loop->warm_up++;
     context->steady_start = start;
     context->late_loading =
-        loading_between(trace, work, start, context->steady_end, USUAL_LOAD_SECONDS);
+        loading_between(trace, work, loop, start, context->steady_end, USUAL_LOAD_SECONDS);
     context->cuda_startup = cuda_seconds_before(trace, first) +
-                            loading_between(trace, work, first, start, 0) + context->late_loading;
+                            loading_between(trace, work, loop, first, start, 0) +
+                            context->late_loading;
     free(work);
 }

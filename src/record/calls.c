@@ -30,6 +30,7 @@ typedef struct caller {
     uint64_t polling_since;
     uint64_t last_poll;
     uint64_t query_result; /* It is 0 unless the thread's last call was a query. */
+    il_page_in_watch page_ins;
 } caller;
 
 /* Row 0 is for the driver API and row 1 for the runtime API. */
@@ -120,15 +121,18 @@ static void write_call(caller *self, const hook *h, const CUpti_CallbackData *da
     }
     const bool has_operands = call->operands.from || call->operands.to;
     const size_t bytes = has_operands ? sizeof *call : offsetof(il_log_call, operands);
-    il_log_write_call(call, has_site ? bytes : offsetof(il_log_call, stack));
+    const uint64_t end = il_log_write_call(call, has_site ? bytes : offsetof(il_log_call, stack));
+    il_skip_page_ins(&self->page_ins, end);
 }
 
 static void enter(caller *self, const hook *h, uint32_t correlation) {
-    if (self->depth++ == 0)
+    if (self->depth++ == 0) {
         self->call = (il_log_call){.start = il_log_now(),
                                    .name = is_forked ? il_log_name_of(h->text) : h->name,
                                    .thread = il_log_thread(),
                                    .correlation = correlation};
+        il_log_page_ins(&self->page_ins, self->call.start);
+    }
     if (h->makes_context)
         il_activity_watch_migrations();
     if (h->manages_memory)
@@ -143,6 +147,7 @@ static void leave(caller *self, const hook *h, const CUpti_CallbackData *data) {
     if (self->depth == 1) {
         self->call.returned = il_log_now();
         self->call.result = result;
+        il_log_page_ins(&self->page_ins, self->call.returned);
         if (h->role != IL_CALL_QUERY)
             self->last_poll = 0;
         if (h->role != IL_CALL_QUERY || track_polling(self))

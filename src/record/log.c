@@ -133,10 +133,10 @@ static void announce_caller(il_log_header *header, uint32_t number) {
     __atomic_store_n(&header->caller_count, header->caller_count + 1, __ATOMIC_RELEASE);
 }
 
-void il_log_write_call(const il_log_call *call, size_t bytes) {
+uint64_t il_log_write_call(const il_log_call *call, size_t bytes) {
     writer *w = &of_program;
     if (!lock(w))
-        return;
+        return il_log_now();
     if (!thread.has_called)
         announce_caller(w->header, call->thread);
     char *logged = append(w, IL_LOG_CALL, call, bytes);
@@ -144,6 +144,7 @@ void il_log_write_call(const il_log_call *call, size_t bytes) {
     if (logged)
         memcpy(logged + offsetof(il_log_call, end), &end, sizeof end);
     unlock(w);
+    return end;
 }
 
 static uint64_t name_with(writer *w, const char *text) {

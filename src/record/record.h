@@ -56,8 +56,8 @@ void il_log_unmap_window(il_log_window window);
 void il_log_write(il_log_kind kind, const void *body, size_t bytes);
 
 /* The call's end time is taken after it is logged, so that the recorder's overhead counts as part
- * of the call and not as the program's own work. */
-void il_log_write_call(const il_log_call *call, size_t bytes);
+ * of the call and not as the program's own work. Returns that time. */
+uint64_t il_log_write_call(const il_log_call *call, size_t bytes);
 
 /* Returns the text's key, and logs the text if it is new. */
 uint64_t il_log_name_of(const char *text);
@@ -142,6 +142,22 @@ void il_activity_finish(void);
  * apart the many launches of one function, and is NULL for other calls. It returns 0 for a launch
  * if unwinding would slow down the launches noticeably. */
 uint64_t il_log_stack_here(const void *subject);
+
+/* ---- page_ins.c ---- */
+
+/* Each thread has its own, which starts zeroed. */
+typedef struct il_page_in_watch {
+    uint64_t seen_at;
+    uint64_t checked_at; /* The two counts below are from this time. */
+    uint64_t faults;
+    uint64_t cpu_nanoseconds;
+} il_page_in_watch;
+
+/* Logs the thread's waits for the disk since it last called either function. */
+void il_log_page_ins(il_page_in_watch *watch, uint64_t now);
+
+/* Passes over the waits in the recorder's own work, which count as its overhead. */
+void il_skip_page_ins(il_page_in_watch *watch, uint64_t now);
 
 /* ---- fingerprint.c ---- */
 

@@ -61,7 +61,7 @@ static bool find_ranges(const il_trace *trace, const char *name, size_t length, 
     *from = INFINITY;
     *to = 0;
     IL_EACH(const il_trace_range, range, trace->ranges) {
-        if (range->kind != IL_RANGE_SAMPLE &&
+        if (range->kind != IL_RANGE_SAMPLE && range->kind != IL_RANGE_PAGE_IN &&
             strncmp(il_name(trace, range->name), name, length) == 0) {
             *from = il_fmin(*from, il_fmax(range->start, 0));
             *to = il_fmax(*to, il_fmin(range->end, trace->seconds));

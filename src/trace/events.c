@@ -156,6 +156,7 @@ static const category *category_of(const char *name) {
                                           {"user_annotation", add_range, IL_RANGE_ANNOTATION},
                                           {"gpu_migration", add_migration, 0},
                                           {"host_sample", add_range, IL_RANGE_SAMPLE},
+                                          {"page_in", add_range, IL_RANGE_PAGE_IN},
                                           {"interlace_run", add_range, IL_RANGE_RUN},
                                           /* Older traces use these categories. */
                                           {"Operator", add_range, IL_RANGE_OPERATOR},

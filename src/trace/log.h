@@ -70,6 +70,7 @@ typedef enum il_log_kind {
     IL_LOG_LINK,
     IL_LOG_STREAM,
     IL_LOG_DEVICE,
+    IL_LOG_PAGE_IN,
     IL_LOG_RANGE_START,
     IL_LOG_RANGE_END
 } il_log_kind;
@@ -170,6 +171,13 @@ typedef struct il_log_device {
     uint32_t processors;
     uint32_t capability[2];
 } il_log_device;
+
+/* The thread waited this long for the disk, at some time since its previous call began or ended. */
+typedef struct il_log_page_in {
+    uint64_t start;
+    uint64_t end;
+    uint64_t thread;
+} il_log_page_in;
 
 /* An end closes the latest open start with the same key. */
 typedef struct il_log_range {

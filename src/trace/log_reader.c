@@ -44,6 +44,7 @@ typedef union body {
     il_log_link link;
     il_log_stream stream;
     il_log_device device;
+    il_log_page_in page_in;
     il_log_range range;
 } body;
 
@@ -176,6 +177,12 @@ static void read_range(log_reader *r, il_log_kind kind, const il_log_range *logg
     }
 }
 
+static void read_page_in(log_reader *r, const il_log_page_in *logged) {
+    const il_trace_range range = {time_of(r, logged->start), time_of(r, logged->end), IL_NONE,
+                                  thread_of(r, (uint32_t)logged->thread), IL_RANGE_PAGE_IN};
+    il_trace_add_range(r->trace, range, "Major page faults");
+}
+
 static void read_entry(log_reader *r, il_log_kind kind, const body *as, size_t bytes) {
     if (kind == IL_LOG_NAME) {
         const il_id name = il_trace_intern_n(r->trace, as->name.text,
@@ -197,6 +204,8 @@ static void read_entry(log_reader *r, il_log_kind kind, const body *as, size_t b
                                        .processors = d->processors,
                                        .capability = {d->capability[0], d->capability[1]}};
         il_trace_list_gpu(r->trace, r->process, d->number, gpu, text_of(r, d->name));
+    } else if (kind == IL_LOG_PAGE_IN) {
+        read_page_in(r, &as->page_in);
     } else {
         read_range(r, kind, &as->range);
     }

@@ -90,8 +90,9 @@ typedef enum il_trace_range_kind {
     IL_RANGE_ANNOTATION,
     IL_RANGE_OPERATOR,
     IL_RANGE_PYTHON,
-    IL_RANGE_SAMPLE, /* It has no length, and names the function that its thread was in, if any. */
-    IL_RANGE_RUN     /* This range spans the whole recorded command. */
+    IL_RANGE_SAMPLE,  /* It has no length, and names the function that its thread was in, if any. */
+    IL_RANGE_PAGE_IN, /* Its thread waited this long for major page faults. */
+    IL_RANGE_RUN      /* This range spans the whole recorded command. */
 } il_trace_range_kind;
 
 typedef struct il_trace_range {

@@ -131,8 +131,8 @@ static void write_call(writer *w, const il_trace_call *call) {
 }
 
 static void write_range(writer *w, const il_trace_range *range) {
-    static const char *const categories[] = {"user_annotation", "cpu_op", "python_function",
-                                             "host_sample", "interlace_run"};
+    static const char *const categories[] = {"user_annotation", "cpu_op",  "python_function",
+                                             "host_sample",     "page_in", "interlace_run"};
     const il_trace_thread *thread = &w->trace->threads.items[range->thread];
     begin_event(w, "X", il_name(w->trace, range->name), thread->pid, thread->number);
     begin_arguments(w, categories[range->kind], range->start, range->end);

@@ -1,6 +1,7 @@
 /* This fake CUDA program performs the actions that its arguments name, against the mock of CUPTI.
  * An action prefixed with "1:" or "2:" happens only in the first or the second run of
  * --counters. */
+#include <fcntl.h>
 #include <poll.h>
 #include <pthread.h>
 #include <signal.h>
@@ -8,6 +9,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <sys/time.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -248,6 +250,23 @@ static void fail_with_message(void) {
     exit(4);
 }
 
+/* Reads the file "mapped" through a memory map, after evicting it from the page cache. */
+static void read_from_disk(void) {
+    const int file = open("mapped", O_RDONLY);
+    const size_t bytes = (size_t)lseek(file, 0, SEEK_END);
+    fdatasync(file);
+    posix_fadvise(file, 0, 0, POSIX_FADV_DONTNEED);
+    char *mapped = mmap(NULL, bytes, PROT_READ, MAP_PRIVATE, file, 0);
+    madvise(mapped, bytes, MADV_RANDOM);
+    for (size_t at = 0; at < bytes; at += 4096)
+        (void)((const volatile char *)mapped)[at];
+    struct rusage usage;
+    getrusage(RUSAGE_SELF, &usage);
+    printf("%ld major faults\n", usage.ru_majflt);
+    munmap(mapped, bytes);
+    close(file);
+}
+
 static void hang(void) {
     signal(SIGTERM, SIG_IGN);
     sleep(60);
@@ -287,6 +306,7 @@ int main(int argc, char **argv) {
                    {"input", starve_by_waiting},
                    {"profile", compute_under_a_profiler},
                    {"exec", execute_a_busy_program},
+                   {"page_in", read_from_disk},
                    {"fail", fail_with_message},
                    {"hang", hang},
                    {"other_profiler", fake_other_profiler}};

@@ -17,6 +17,7 @@ void il_write_summary(il_json *json, const char *key, const il_advice *advice) {
     il_json_microseconds(json, "replayed_us", advice->replayed);
     il_json_microseconds(json, "unexplained_us", advice->graph.unexplained);
     il_json_microseconds(json, "overhead_us", advice->overhead);
+    il_json_microseconds(json, "page_in_us", advice->page_ins);
     il_json_microseconds(json, "combined_gain_us", advice->gain.seconds);
     il_json_microseconds(json, "run_gain_us", advice->run_gain.seconds);
     il_json_microseconds(json, "startup_us", il_startup_seconds_of(&advice->context));

@@ -106,6 +106,19 @@ static void warn_of_counters(il_sentences *all, const il_advice *advice) {
         add_warning(all, "this GPU lacks the counters to look for %s", off.text);
 }
 
+static void warn_of_overhead(il_sentences *all, const il_advice *advice) {
+    const double notable = TRUSTED_ERROR * il_steady_seconds(advice);
+    const double in_calls = advice->overhead - advice->page_ins;
+    if (advice->trace->ops.count > 0 && in_calls > notable)
+        add_warning(all, "the profiler added about %s to the calls, which no gain includes",
+                    il_seconds_text(in_calls).text);
+    if (advice->trace->ops.count > 0 && advice->page_ins > notable)
+        add_warning(all,
+                    "this run waited %s for libraries or mapped files to be read from the disk; "
+                    "the predictions are for a later run, which finds them in the page cache",
+                    il_seconds_text(advice->page_ins).text);
+}
+
 il_sentences il_warnings_of(const il_advice *advice) {
     const il_trace *trace = advice->trace;
     il_sentences all = {0};
@@ -138,9 +151,7 @@ il_sentences il_warnings_of(const il_advice *advice) {
             "another process or work that was queued later; the replay keeps those waits as they "
             "were",
             il_seconds_text(advice->graph.unexplained).text);
-    if (trace->ops.count > 0 && advice->overhead > TRUSTED_ERROR * il_steady_seconds(advice))
-        add_warning(&all, "the profiler added about %s to the calls, which no gain includes",
-                    il_seconds_text(advice->overhead).text);
+    warn_of_overhead(&all, advice);
     il_warn_of_ranks(&all, advice);
     warn_of_counters(&all, advice);
     warn_of_slow_calls(&all, advice);
