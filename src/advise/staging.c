@@ -41,6 +41,21 @@ il_pageable_copy il_pageable_copy_of(const il_task_graph *graph, const il_host_s
     return copy;
 }
 
+uint64_t il_host_address_of(const il_task_graph *graph, const il_host_step *step,
+                            const il_pageable_copy *copy) {
+    const il_call_operands *operands = il_operands_of(graph, step);
+    if (!operands)
+        return 0;
+    return copy->direction == IL_GPU_UPLOAD ? operands->from : operands->to;
+}
+
+il_id il_host_buffer_index(il_intern_table *buffers, uint64_t address,
+                           const il_pageable_copy *copy) {
+    const uint64_t key[] = {address, address != 0 ? 0 : copy->bytes,
+                            address != 0 ? 0 : copy->direction};
+    return il_intern(buffers, key, sizeof key);
+}
+
 static double first_touch_speedup(uint64_t bytes, size_t threads) {
     const double most = il_fmin(FIRST_TOUCH_SPEEDUP, (double)threads);
     return il_fclamp(sqrt((double)bytes / FIRST_TOUCH_UNIT_BYTES), 1, most);

@@ -19,6 +19,15 @@ typedef struct il_pageable_copy {
 /* The result has no bytes unless all of the step's work goes one way and uses pageable memory. */
 il_pageable_copy il_pageable_copy_of(const il_task_graph *graph, const il_host_step *step);
 
+/* Returns the address of the copy's host buffer, or 0 if the trace does not have it. */
+uint64_t il_host_address_of(const il_task_graph *graph, const il_host_step *step,
+                            const il_pageable_copy *copy);
+
+/* Returns the index of the copy's host buffer among `buffers`, to which it adds a new one. Copies
+ * whose `address` is 0 are taken to share a buffer if they have the same size and direction. */
+il_id il_host_buffer_index(il_intern_table *buffers, uint64_t address,
+                           const il_pageable_copy *copy);
+
 double il_staged_seconds(const il_graph_edit *edit, const il_pageable_copy *copy);
 
 typedef struct il_modelled_ring {

@@ -1,6 +1,7 @@
 """Gains are net of what a fix and the recorder cost, and one cause gives one finding."""
 
 import json
+import re
 
 import pytest
 from timelines import (
@@ -249,3 +250,21 @@ def test_weights_that_are_uploaded_once_are_not_pinned_for_free(tmp_path):
         "pageable",
         pytest.approx(staging_setup_us(256, [12])),
     )
+
+
+@pytest.mark.parametrize(("memory", "buffers"), [("Pageable", 1), ("Pageable", 30), ("Pinned", 1)])
+def test_overlapping_pageable_copies_pays_for_staging_and_says_so(advise_on, memory, buffers):
+    p = Program()
+    for turn in range(30):
+        p.copy("HtoD", 32 * MIB, memory, places=((1 + turn % buffers) << 32, 0x2000))
+        p.launch(4000)
+        p.sync()
+    (finding,) = (f for f in advise_on(p)["findings"] if f["id"] == "serial_copies")
+    is_staged = memory == "Pageable"
+    staging = staging_setup_us(32, [3] + 4 * [6] + 16 * [12] + [24]) if is_staged else 0
+    assert finding["setup_us"] == pytest.approx(200 + staging, rel=0.01)
+    assert ("staging through a small pinned ring" in finding["evidence"]) == is_staged
+    if is_staged:
+        mib, ms = re.search(r"all (\S+) MiB would cost (\S+) ms", finding["evidence"]).groups()
+        assert float(mib) == 32 * buffers
+        assert 1000 * float(ms) == pytest.approx(pinning_us(32 * MIB * buffers), rel=0.01)

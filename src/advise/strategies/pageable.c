@@ -71,17 +71,13 @@ static bool gains_from_staging(const il_graph_edit *edit, const il_pageable_copy
     return copy->bytes >= IL_LEAST_STAGED_BYTES && il_staged_seconds(edit, copy) < copy->seconds;
 }
 
-/* Copies without a recorded address are taken to share a buffer if they have the same size and
- * direction. So are batches, because a loader that pins them reuses its pinned memory. */
+/* The addresses of batches are ignored, because a loader that pins them reuses its pinned memory.
+ */
 static buffer *buffer_of(const il_task_graph *graph, buffers *known, const il_host_step *step,
                          const il_pageable_copy *copy) {
-    const il_call_operands *operands = il_operands_of(graph, step);
-    uint64_t address = 0;
-    if (operands && known->purpose != IL_COPY_OF_BATCH)
-        address = copy->direction == IL_GPU_UPLOAD ? operands->from : operands->to;
-    const uint64_t key[] = {address, address != 0 ? 0 : copy->bytes,
-                            address != 0 ? 0 : copy->direction};
-    buffer *b = IL_AT(known->all, il_intern(&known->keys, key, sizeof key));
+    const uint64_t address =
+        known->purpose == IL_COPY_OF_BATCH ? 0 : il_host_address_of(graph, step, copy);
+    buffer *b = IL_AT(known->all, il_host_buffer_index(&known->keys, address, copy));
     b->has_address = address != 0;
     return b;
 }

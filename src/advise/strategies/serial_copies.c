@@ -3,7 +3,7 @@
 #include <math.h>
 
 #include "advise/engine.h"
-#include "advise/strategy.h"
+#include "advise/staging.h"
 #include "plan/run.h"
 #include "plan/split.h"
 #include "plan/traffic.h"
@@ -32,14 +32,21 @@ typedef struct stage_times {
     size_t counts[IL_ENGINES];
     double most_chunks;
     bool awaits_download; /* The next round's input may then depend on this round's output. */
-    bool is_pageable;
 } stage_times;
+
+/* This describes the overlapped copies that use pageable memory, and so have to be staged. */
+typedef struct staged_copies {
+    il_staging_rings rings;
+    double setup_seconds;
+    il_intern_table buffers;
+    IL_LIST_OF(uint64_t) buffer_bytes;
+} staged_copies;
 
 typedef struct totals {
     size_t whole_runs; /* These runs are not to be split. */
     bool counting;     /* The first pass only counts them, and edits nothing. */
     bool has_first_round;
-    bool is_pageable;
+    staged_copies staged;
     size_t count;
     double seconds[IL_ENGINES];
     stage_times longest;
@@ -83,8 +90,6 @@ static stage_times stage_times_of(const il_task_graph *graph, const il_step_run 
             s.counts[stage_of(graph, task)]++;
             s.awaits_download |=
                 stage_of(graph, task) == IL_GPU_DOWNLOAD && (*step)->await == IL_AWAIT_OWN_COPY;
-            s.is_pageable |= il_op_of(graph, task)->host_memory == IL_HOST_PAGEABLE &&
-                             il_op_of(graph, task)->bytes > IL_SMALL_COPY_BYTES;
             if (shape && task->duration > longest && graph->trace->gpu.processors > 0) {
                 longest = task->duration;
                 s.most_chunks =
@@ -162,6 +167,20 @@ static void overlap(il_graph_edit *edit, const il_step_run *run, const stage_tim
     }
 }
 
+static void add_staged_copies(const il_task_graph *graph, const il_step_run *run,
+                              staged_copies *staged) {
+    IL_EACH(il_host_step *const, step, *run) {
+        const il_pageable_copy copy = il_pageable_copy_of(graph, *step);
+        if (copy.bytes <= IL_SMALL_COPY_BYTES)
+            continue;
+        staged->setup_seconds += il_grow_rings(&staged->rings, &copy);
+        const il_id buffer =
+            il_host_buffer_index(&staged->buffers, il_host_address_of(graph, *step, &copy), &copy);
+        uint64_t *bytes = IL_AT(staged->buffer_bytes, buffer);
+        *bytes = il_max(*bytes, copy.bytes);
+    }
+}
+
 /* Training on a part of a batch would change the result. */
 static bool cannot_split(const il_graph_edit *edit, const stage_times *s) {
     return edit->situation & IL_FACT_TRAINS || s->counts[IL_GPU_KERNEL] > MOST_SPLIT_KERNELS;
@@ -193,7 +212,7 @@ static void process_run(il_graph_edit *edit, const il_step_run *run, void *total
         return;
     overlap(edit, run, &s, &plan);
     t->count++;
-    t->is_pageable |= s.is_pageable;
+    add_staged_copies(edit->graph, run, &t->staged);
     for (size_t stage = 0; stage < IL_ENGINES; stage++)
         t->seconds[stage] += s.seconds[stage];
     if (sum_of(s.seconds) > sum_of(t->longest.seconds)) {
@@ -205,8 +224,19 @@ static void process_run(il_graph_edit *edit, const il_step_run *run, void *total
 /* Only staged or pinned copies can overlap. If an earlier remedy has added set-up, it is that of
  * these copies. */
 static void add_setup(il_graph_edit *edit, const totals *t) {
-    const bool must_stage = t->is_pageable && edit->graph->setup == 0;
-    il_add_setup(edit, STREAMS_SECONDS + (must_stage ? il_staging_setup_seconds() : 0));
+    il_add_setup(edit, STREAMS_SECONDS + (edit->graph->setup == 0 ? t->staged.setup_seconds : 0));
+}
+
+static void describe_staging(il_graph_edit *edit, const staged_copies *staged) {
+    uint64_t bytes = 0;
+    IL_EACH(const uint64_t, buffer, staged->buffer_bytes)
+        bytes += *buffer;
+    const double pinning = il_fmax(il_run_driver_pinning_seconds(bytes), IL_LEAST_PINNING_SECONDS);
+    if (bytes > 0)
+        IL_APPEND(edit->evidence,
+                  " The memory is pageable, so this assumes staging through a small pinned ring, "
+                  "as il_pipeline does. Pinning all %s would cost %s.",
+                  il_bytes_text(bytes).text, il_seconds_text(pinning).text);
 }
 
 static void apply(il_graph_edit *edit) {
@@ -231,6 +261,9 @@ static void apply(il_graph_edit *edit) {
     IL_APPEND(edit->evidence, ", the longest would take %s instead of %s.",
               il_seconds_text(t.longest_plan.seconds).text,
               il_seconds_text(sum_of(t.longest.seconds)).text);
+    describe_staging(edit, &t.staged);
+    il_intern_table_free(&t.staged.buffers);
+    free(t.staged.buffer_bytes.items);
     il_intern_table_free(&t.planned);
     free(t.plans.items);
 }
@@ -240,6 +273,7 @@ const il_strategy il_serial_copies_strategy = {
     .level = IL_DATA_PARTITIONING,
     .effort = IL_EFFORT_STRUCTURE,
     .title = "Copies and kernels run in turn",
-    .assumption = "The kernels can work on a part of the data while another part is copied, from "
-                  "pinned memory.",
+    .assumption =
+        "The kernels can work on a part of the data while another part is copied, through "
+        "pinned memory.",
     .apply = apply};
