@@ -268,3 +268,11 @@ def test_overlapping_pageable_copies_pays_for_staging_and_says_so(advise_on, mem
         mib, ms = re.search(r"all (\S+) MiB would cost (\S+) ms", finding["evidence"]).groups()
         assert float(mib) == 32 * buffers
         assert 1000 * float(ms) == pytest.approx(pinning_us(32 * MIB * buffers), rel=0.01)
+
+
+def test_a_small_buffer_is_not_pinned_if_it_cannot_repay_a_whole_block(advise_on):
+    p = uploads(MIB // 2, 10)
+    p.copy("HtoD", 256 * MIB, "Pageable", places=(9 << 32, 0x2000))
+    finding = advise_on(p)["findings"][0]
+    assert "Pinning pays" not in finding["evidence"]
+    assert finding["setup_us"] == pytest.approx(staging_setup_us(256, [12]))

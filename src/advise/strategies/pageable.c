@@ -129,19 +129,50 @@ static double pinning_seconds(const il_graph_edit *edit, const buffers *known) {
     return seconds > 0 ? il_fmax(seconds, IL_LEAST_PINNING_SECONDS) : 0;
 }
 
-/* Chooses each buffer's treatment, and returns the time of all copies with their set-up. */
-static double choose(const il_graph_edit *edit, const buffers *known, bool stages) {
-    double total = stages ? il_staging_setup_seconds() : 0;
+/* Returns the set-up of the rings for the copies that are chosen to be staged. */
+static double staging_seconds(const il_graph_edit *edit, buffers *known) {
+    il_staging_rings rings = {0};
+    double seconds = 0;
+    IL_EACH(const il_host_step, step, edit->graph->steps) {
+        const il_pageable_copy copy = covered_copy_of(edit->graph, known, step);
+        if (gains_from_staging(edit, &copy) &&
+            buffer_of(edit->graph, known, step, &copy)->choice == STAGED)
+            seconds += il_grow_rings(&rings, &copy);
+    }
+    return seconds;
+}
+
+enum { MAY_PIN = 1, MAY_STAGE = 2 };
+
+/* Chooses each buffer's treatment among those that are allowed, and returns the time of all copies
+ * with their set-up. A buffer that is pinned earlier costs nothing here, so that is always allowed.
+ */
+static double choose(const il_graph_edit *edit, buffers *known, unsigned allowed) {
+    double total = 0;
     IL_EACH(buffer, b, known->all) {
-        const double pinning =
-            is_pinned_earlier(edit, b) ? 0 : il_run_driver_pinning_seconds(b->bytes);
-        b->choice = stages && b->seconds[STAGED] < b->seconds[LEFT] ? STAGED : LEFT;
-        if (known->purpose != IL_COPY_OF_WEIGHTS &&
+        const bool is_free = is_pinned_earlier(edit, b);
+        const double pinning = is_free ? 0 : il_run_driver_pinning_seconds(b->bytes);
+        b->choice = allowed & MAY_STAGE && b->seconds[STAGED] < b->seconds[LEFT] ? STAGED : LEFT;
+        if (known->purpose != IL_COPY_OF_WEIGHTS && (is_free || allowed & MAY_PIN) &&
             b->seconds[PINNED] + pinning < b->seconds[b->choice])
             b->choice = PINNED;
         total += b->seconds[b->choice];
     }
-    return total + pinning_seconds(edit, known);
+    return total + pinning_seconds(edit, known) + staging_seconds(edit, known);
+}
+
+/* Pinning and staging each have a fixed cost that no single buffer accounts for. So the choice is
+ * made with and without each of them. */
+static void choose_cheapest(const il_graph_edit *edit, buffers *known) {
+    const unsigned most = known->purpose == IL_COPY_OF_BATCH ? MAY_PIN : MAY_PIN | MAY_STAGE;
+    unsigned best = 0;
+    double least = choose(edit, known, best);
+    for (unsigned allowed = 1; allowed <= most; allowed++) {
+        const double seconds = choose(edit, known, allowed);
+        best = seconds < least ? allowed : best;
+        least = il_fmin(seconds, least);
+    }
+    choose(edit, known, best);
 }
 
 static void add_pinning(il_graph_edit *edit, const buffers *known) {
@@ -205,15 +236,12 @@ static void describe(il_graph_edit *edit, il_copy_purpose purpose, const uint64_
 static void apply(il_graph_edit *edit) {
     il_task_graph *graph = edit->graph;
     buffers known = buffers_of(edit);
-    const double without_staging = choose(edit, &known, false);
-    const bool stages =
-        known.purpose != IL_COPY_OF_BATCH && choose(edit, &known, true) < without_staging;
-    choose(edit, &known, stages);
+    choose_cheapest(edit, &known);
+    graph->setup += staging_seconds(edit, &known);
     add_pinning(edit, &known);
     add_doubt(edit, &known);
     uint64_t bytes[TREATMENTS] = {0};
     double seconds = 0;
-    il_staging_rings rings = {0};
     IL_EACH(il_host_step, step, graph->steps) {
         const il_pageable_copy copy = covered_copy_of(graph, &known, step);
         const treatment choice =
@@ -226,7 +254,6 @@ static void apply(il_graph_edit *edit) {
             continue;
         if (known.purpose == IL_COPY_OF_BATCH && edit->context->situation & IL_FACT_HAS_LOADER)
             drop_release(graph, step, copy.bytes);
-        graph->setup += choice == STAGED ? il_grow_rings(&rings, &copy) : 0;
         il_mark_step(edit, step);
         bytes[choice] += copy.bytes;
         seconds += copy.seconds;
