@@ -2,6 +2,7 @@
 
 import gzip
 import json
+import re
 
 import pytest
 from conftest import ROOT
@@ -131,3 +132,36 @@ def test_a_repeated_upload_is_not_fixed_by_another_profiler(compare, tmp_path):
     for event in p.events:
         event["args"].pop("fingerprint", None)
     assert "repeated_upload" not in compare(before, p.events)["fixed"]
+
+
+def rounds(kernel_us: float) -> Program:
+    p = Program()
+    for _ in range(100):
+        p.copy("HtoD", 64 * MIB)
+        p.launch(kernel_us)
+        p.sync()
+    return p
+
+
+def test_a_finding_that_only_falls_below_the_threshold_is_not_fixed(compare, tmp_path):
+    above, below = rounds(80), rounds(60)
+    assert [ids(advise(p.save(tmp_path / "t"))) for p in (above, below)] == [["serial_copies"], []]
+    for pair in ((above, below), (below, above)):
+        change = compare(*(p.trace() for p in pair))
+        assert change["fixed"] == []
+        assert re.search(r"serial_copies +[\d.]+ ms +[\d.]+ ms\n", change["text"])
+
+
+def test_a_finding_in_start_up_is_fixed_only_if_its_gain_there_is_gone(compare):
+    def loading(memory):
+        p = Program()
+        p.copy("HtoD", 256 * MIB, memory)
+        p.launch(10, name="at::native::first")
+        p.launch(10, name="at::native::second", cost=50_000)
+        for _ in range(40):
+            p.launch(1000, name="at::native::second")
+        p.sync()
+        return p.trace()
+
+    assert compare(loading("Pageable"), loading("Pageable"))["fixed"] == []
+    assert "pageable" in compare(loading("Pageable"), loading("Pinned"))["fixed"]

@@ -79,9 +79,24 @@ static void judge_whole_run(comparison *c, const double *whole) {
     c->whole.speed = speed;
 }
 
-static double gain_left(const il_advice *after, const il_finding *finding) {
-    const il_finding *left = il_finding_with(after, finding->mark);
-    return left ? left->gain.steady : 0;
+/* Returns what a finding's remedy would gain in another run, even if that is too little to report.
+ */
+static il_gain gain_in(const il_advice *other, const il_finding *finding) {
+    const il_finding *reported = il_finding_with(other, finding->mark);
+    return reported ? reported->gain : il_gain_of(other, finding->mark);
+}
+
+/* Returns whether the other run clearly lacks the finding. One whose gain lies mostly outside the
+ * steady state must have lost that gain too. */
+static bool is_absent(const il_finding *finding, const il_advice *having, const il_advice *other) {
+    if (!il_could_show(other, having, finding))
+        return false;
+    const il_gain left = gain_in(other, finding);
+    const double steady = il_steady_seconds(having);
+    return left.steady <= LEFT_WHEN_FIXED * finding->gain.steady *
+                              il_fmin(il_steady_seconds(other) / steady, 1) &&
+           (il_is_worth_reporting(finding->gain.steady, steady) ||
+            left.seconds <= LEFT_WHEN_FIXED * finding->gain.seconds);
 }
 
 static int compare_changes(const void *one, const void *other) {
@@ -123,10 +138,7 @@ static void find_fixed(comparison *c) {
     const il_advice *after = c->runs[1];
     for (const il_finding *f = before->findings; f < before->findings + before->finding_count;
          f++) {
-        if (il_could_show(after, before, f) &&
-            gain_left(after, f) <=
-                LEFT_WHEN_FIXED * f->gain.steady *
-                    il_fmin(il_steady_seconds(after) / il_steady_seconds(before), 1))
+        if (is_absent(f, before, after))
             c->fixed |= f->mark;
     }
     c->predicted_gain = c->fixed ? il_gain_of(before, c->fixed).steady : 0;
@@ -209,10 +221,18 @@ static void print_notes(FILE *file, const il_trace *traces, size_t runs) {
     }
 }
 
-/* `lacking` is the run in which a finding of the other is absent. */
-static const char *absence_of(const il_finding *finding, const il_advice *having,
-                              const il_advice *lacking, const char *word) {
-    return il_could_show(lacking, having, finding) ? word : "unknown";
+/* Returns a finding's gain in the other run, or `word` if that run does not have the problem. */
+static il_text gain_text(const il_finding *finding, const il_advice *having, const il_advice *other,
+                         const char *word) {
+    const bool is_reported = other->marks & finding->mark;
+    il_text text = {""};
+    if (!is_reported && !il_could_show(other, having, finding))
+        IL_APPEND(text.text, "unknown");
+    else if (!is_reported && is_absent(finding, having, other))
+        IL_APPEND(text.text, "%s", word);
+    else
+        text = il_seconds_text(gain_in(other, finding).steady);
+    return text;
 }
 
 static void print_findings(FILE *file, const comparison *c) {
@@ -222,12 +242,11 @@ static void print_findings(FILE *file, const comparison *c) {
         fputs("\nWhat the advice would save in steady state:\n", file);
     for (const il_finding *f = before->findings; f < before->findings + before->finding_count; f++)
         fprintf(file, "  %-44s %10s %10s\n", f->strategy->id, il_seconds_text(f->gain.steady).text,
-                after->marks & f->mark ? il_seconds_text(gain_left(after, f)).text
-                                       : absence_of(f, before, after, "gone"));
+                gain_text(f, before, after, "gone").text);
     for (const il_finding *f = after->findings; f < after->findings + after->finding_count; f++) {
         if (!(before->marks & f->mark))
             fprintf(file, "  %-44s %10s %10s\n", f->strategy->id,
-                    absence_of(f, after, before, "new"), il_seconds_text(f->gain.steady).text);
+                    gain_text(f, after, before, "new").text, il_seconds_text(f->gain.steady).text);
     }
     il_sentence line = {""};
     for (const il_finding *f = before->findings; f < before->findings + before->finding_count;
