@@ -6,8 +6,8 @@
 
 #include "core/numbers.h"
 
-/* With fewer runs, chance alone often makes every run of one side the faster. */
-enum { LEAST_RUNS_FOR_VERDICT = 3 };
+/* A change of less than this fraction is no clear difference, however well the runs agree. */
+static const double LEAST_CHANGE = 0.01;
 
 /* This many standard deviations either side of the mean hold 95% of a normal distribution. */
 static const double CONFIDENT_DEVIATIONS = 1.96;
@@ -49,8 +49,11 @@ il_timing_verdict il_judge_timings(const double *before, const double *after, si
     il_timing_verdict verdict = {.seconds = {range_of(before, runs), range_of(after, runs)},
                                  .gain_seconds = gain_of(before, after, runs)};
     verdict.speedup = verdict.seconds[0].middle / verdict.seconds[1].middle;
-    if (runs < LEAST_RUNS_FOR_VERDICT)
+    if (runs < IL_LEAST_RUNS_FOR_VERDICT)
         verdict.speed = IL_SPEED_UNKNOWN;
+    else if (fabs(verdict.seconds[0].middle - verdict.seconds[1].middle) <
+             LEAST_CHANGE * verdict.seconds[0].middle)
+        verdict.speed = IL_SPEED_SAME;
     else if (verdict.gain_seconds.least > 0)
         verdict.speed = IL_SPEED_FASTER;
     else

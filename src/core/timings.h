@@ -7,6 +7,10 @@
 
 enum { IL_MOST_TIMED_RUNS = 100 };
 
+/* Fewer runs cannot give 95% confidence. With three a side, chance alone makes every run of one
+ * side the faster one time in ten. */
+enum { IL_LEAST_RUNS_FOR_VERDICT = 4 };
+
 typedef enum il_speed_change {
     IL_SPEED_UNKNOWN, /* There were too few runs to show the noise. */
     IL_SPEED_SAME,

@@ -39,9 +39,13 @@ def lasting(milliseconds: float) -> Program:
         ([100, 85], "faster"),
         ([100, 115], "slower"),
         ([100, 101, 96, 97], "same"),
-        ([100, 101, 99, 96, 97, 95], "faster"),
-        ([96, 97, 95, 100, 101, 99], "slower"),
+        ([100, 101, 99, 96, 97, 95], "same"),
+        ([100, 101, 99, 86, 87, 85], "faster"),
+        ([100, 101, 99, 100.5, 96, 97, 95, 96.5], "faster"),
+        ([96, 97, 95, 96.5, 100, 101, 99, 100.5], "slower"),
+        ([100, 100.1, 100.2, 100.3, 100.4, 100.5, 100.6, 100.7], "same"),
         ([100, 140, 80, 85, 70, 120], "same"),
+        ([100, 140, 80, 110, 85, 70, 120, 90], "same"),
         ([300, 100, 101, 99, 102, 100.5, 101.5, 99.5, 98, 103], "same"),
     ],
 )
@@ -59,7 +63,7 @@ def test_the_verdict_allows_for_noise(compare, times, verdict):
         pytest.param([(300, 50), (1000, 50)], "slower", id="start-up is far slower"),
         pytest.param([(300, 200), (380, 100)], "faster", id="start-up hides most of a gain"),
         pytest.param([(300, 200), (500, 100)], "same", id="start-up outweighs a gain"),
-        pytest.param([(300, 50)] * 3 + [(400, 50)] * 3, "slower", id="repeated runs show it"),
+        pytest.param([(300, 50)] * 4 + [(400, 50)] * 4, "slower", id="repeated runs show it"),
     ],
 )
 def test_single_runs_allow_for_the_noise_of_start_up(compare, runs, verdict):

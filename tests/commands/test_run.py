@@ -346,11 +346,11 @@ class TestCompare:
 
     def test_it_says_so_runs_in_turn_and_shows_the_output_once(self, compare):
         script = "echo $side >> log; echo out; echo err > /dev/stderr; tally pageable 7 1 8"
-        result, found = compare(script, rounds=3)
+        result, found = compare(script, rounds=4)
         assert (result.returncode, result.stdout) == (0, "out\n")
-        assert Path("log").read_text().split() == ["plain", "accelerated"] * 3
+        assert Path("log").read_text().split() == ["plain", "accelerated"] * 4
         lines = lines_of(result)
-        assert ("will run 6 times" in lines[0], lines[1], lines.count("err")) == (True, "err", 1)
+        assert ("will run 8 times" in lines[0], lines[1], lines.count("err")) == (True, "err", 1)
         assert lines[-2].startswith("measured: ")
         assert lines[-2].endswith("; estimated: 7.00 ms saved")
         assert ("no clear difference" in lines[-2]) == (found["verdict"] == "same")

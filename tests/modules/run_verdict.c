@@ -25,9 +25,16 @@ TEST(a_clear_gain_and_a_clear_loss) {
     assert_int_equal(judge(FAST, SLOW, 5).times.speed, IL_SPEED_SLOWER);
 }
 
-TEST(two_rounds_get_no_verdict) {
+TEST(three_rounds_get_no_verdict) {
     assert_int_equal(judge(SLOW, FAST, 2).times.speed, IL_SPEED_UNKNOWN);
-    assert_int_equal(judge(SLOW, FAST, 3).times.speed, IL_SPEED_FASTER);
+    assert_int_equal(judge(SLOW, FAST, 3).times.speed, IL_SPEED_UNKNOWN);
+    assert_int_equal(judge(SLOW, FAST, 4).times.speed, IL_SPEED_FASTER);
+}
+
+TEST(a_change_under_one_percent_is_no_clear_difference) {
+    static const double plain[] = {1000, 1001, 1002, 1003};
+    assert_int_equal(judge(plain, (double[]){991, 992, 993, 994}, 4).times.speed, IL_SPEED_SAME);
+    assert_int_equal(judge(plain, (double[]){989, 990, 991, 992}, 4).times.speed, IL_SPEED_FASTER);
 }
 
 TEST(a_cold_first_run_is_no_gain) {
@@ -59,7 +66,9 @@ TEST(noise_is_called_a_difference_about_one_time_in_twenty) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_clear_gain_and_a_clear_loss),
-        cmocka_unit_test(two_rounds_get_no_verdict), cmocka_unit_test(a_cold_first_run_is_no_gain),
+        cmocka_unit_test(three_rounds_get_no_verdict),
+        cmocka_unit_test(a_change_under_one_percent_is_no_clear_difference),
+        cmocka_unit_test(a_cold_first_run_is_no_gain),
         cmocka_unit_test(noise_is_called_a_difference_about_one_time_in_twenty)};
     return cmocka_run_group_tests(tests, NULL, NULL) != 0;
 }

@@ -59,8 +59,7 @@ static il_timing_verdict judge(const comparison *c, const double *seconds) {
  * the change that exceeds their usual noise. */
 static void judge_whole_run(comparison *c, const double *whole) {
     c->whole = judge(c, whole);
-    if (!c->comparable ||
-        il_judge_timings(whole, whole + c->run_count, c->run_count).speed != IL_SPEED_UNKNOWN)
+    if (!c->comparable || c->run_count >= IL_LEAST_RUNS_FOR_VERDICT)
         return;
     const double before = c->whole.seconds[0].middle - c->steady.seconds[0].middle;
     const double after = c->whole.seconds[1].middle - c->steady.seconds[1].middle;
@@ -72,7 +71,7 @@ static void judge_whole_run(comparison *c, const double *whole) {
         speed = IL_SPEED_FASTER;
     else if (gain < -noise && c->whole.gain_seconds.most < 0)
         speed = IL_SPEED_SLOWER;
-    /* Two runs a side may also differ too much from each other. */
+    /* The runs of one side may also differ too much from each other. */
     if (c->steady.speed == IL_SPEED_SAME && c->whole.speed == IL_SPEED_SAME)
         speed = IL_SPEED_SAME;
     c->is_start_up_in_doubt = speed == IL_SPEED_SAME && c->whole.speed != IL_SPEED_SAME;
@@ -203,6 +202,11 @@ static void print_verdict(FILE *file, const char *subject, const il_timing_verdi
                 il_seconds_text(seconds[1].least).text, il_seconds_text(seconds[1].most).text);
 }
 
+static void print_doubt(FILE *file, const char *subject) {
+    fprintf(file, "  %s can vary that much by chance. --runs %d would tell.\n", subject,
+            IL_LEAST_RUNS_FOR_VERDICT);
+}
+
 static void print_notes(FILE *file, const il_trace *traces, size_t runs) {
     for (size_t i = 0; i < 2 * runs; i++) {
         const il_trace *trace = &traces[i];
@@ -271,8 +275,7 @@ void il_print_comparison(FILE *file, const il_trace *traces, size_t runs) {
     if (c.comparable) {
         print_verdict(file, "The run", &c.whole, runs);
         if (c.is_start_up_in_doubt)
-            fputs("  Start-up and ending can vary that much by chance. --runs 3 would tell.\n",
-                  file);
+            print_doubt(file, "Start-up and ending");
         print_verdict(file, "Its steady state", &c.steady, runs);
     } else {
         fputs("There is no verdict, because a trace is incomplete, or its GPU work failed or is "
