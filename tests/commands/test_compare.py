@@ -6,7 +6,7 @@ import re
 
 import pytest
 from conftest import ROOT
-from timelines import MIB, Program, advise, ids
+from timelines import BYTES_PER_US, MIB, Program, advise, ids
 
 
 @pytest.fixture
@@ -169,3 +169,28 @@ def test_a_finding_in_start_up_is_fixed_only_if_its_gain_there_is_gone(compare):
 
     assert compare(loading("Pageable"), loading("Pageable"))["fixed"] == []
     assert "pageable" in compare(loading("Pageable"), loading("Pinned"))["fixed"]
+
+
+@pytest.mark.parametrize(
+    ("runs", "verdict"),
+    [
+        pytest.param([(8000, 8), (5000, 8)], "same", id="the rate is a little lower"),
+        pytest.param([(5000, 8), (8000, 8)], "same", id="the rate is a little higher"),
+        pytest.param([(8000, 8), (2000, 8)], "slower", id="the rate is far lower"),
+        pytest.param([(8000, 8), (8000, 5)], "faster", id="there are fewer copies"),
+        pytest.param([(8000, 8), (8000, 0)], "faster", id="there are no copies"),
+        pytest.param([(8000, 8)] * 4 + [(5000, 8)] * 4, "slower", id="repeated runs show it"),
+    ],
+)
+def test_single_runs_allow_for_the_noise_of_pageable_copies(compare, monkeypatch, runs, verdict):
+    traces = []
+    for rate, copies in runs:
+        monkeypatch.setitem(BYTES_PER_US, "Pageable", rate)
+        p = lasting(20)
+        for _ in range(copies):
+            p.copy("DtoH", 32 * MIB, "Pageable")
+        traces.append(p.trace())
+    change = compare(*traces)
+    assert (change["verdict"], change["steady_verdict"]) == (verdict, verdict)
+    assert ("Pageable copies can vary" in change["text"]) == (verdict == "same")
+    assert "Start-up and ending can vary" not in change["text"]

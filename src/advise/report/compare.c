@@ -12,6 +12,10 @@ static const double NOISE = 0.1;
  * this fraction of the longer. */
 static const double START_UP_NOISE = 0.5;
 
+/* The rate of pageable copies depends on the host's caches and page tables, and varies by up to
+ * this factor. */
+static const double PAGEABLE_NOISE = 2;
+
 /* A finding counts as fixed once its gain has fallen to this fraction, both in seconds and as a
  * share of the steady state. */
 static const double LEFT_WHEN_FIXED = 0.5;
@@ -34,7 +38,8 @@ typedef struct comparison {
     /* The whole run's times differ, but too few runs were given to tell that from start-up's noise.
      */
     bool is_start_up_in_doubt;
-    il_strategy_mask fixed; /* These findings of the first run count as fixed in the second. */
+    bool is_pageable_in_doubt; /* The same holds for the steady state and pageable copies. */
+    il_strategy_mask fixed;    /* These findings of the first run count as fixed in the second. */
     /* Both gains are for the steady state, because start-up varies from run to run. */
     double predicted_gain;
     double achieved_gain;
@@ -55,26 +60,57 @@ static il_timing_verdict judge(const comparison *c, const double *seconds) {
     return verdict;
 }
 
-/* With too few runs to show the noise, the whole run's verdict takes from start-up and ending only
- * the change that exceeds their usual noise. */
-static void judge_whole_run(comparison *c, const double *whole) {
-    c->whole = judge(c, whole);
-    if (!c->comparable || c->run_count >= IL_LEAST_RUNS_FOR_VERDICT)
-        return;
+/* Returns the part of the steady state's gain that may be noise in the rate of large pageable
+ * copies. It concerns only as many bytes as both runs copy, so removing such copies is a real gain.
+ */
+static double pageable_noise_of(const comparison *c) {
+    double seconds[2] = {0};
+    double bytes[2] = {0};
+    for (size_t side = 0; side < 2; side++) {
+        IL_EACH(const il_gpu_op, op, c->runs[side]->trace->ops) {
+            if (il_is_pcie_copy(op) && op->host_memory == IL_HOST_PAGEABLE &&
+                op->bytes > IL_SMALL_COPY_BYTES && op->end > c->runs[side]->context.steady_start) {
+                seconds[side] += op->end - op->start;
+                bytes[side] += (double)op->bytes;
+            }
+        }
+    }
+    const double common = il_fmin(bytes[0], bytes[1]);
+    if (common == 0)
+        return 0;
+    const double before = seconds[0] * common / bytes[0];
+    const double after = seconds[1] * common / bytes[1];
+    const double usual = (PAGEABLE_NOISE - 1) * il_fmin(before, after);
+    return il_fclamp(before - after, -usual, usual);
+}
+
+/* Judges what is left of a gain without the seconds that may be due to chance. */
+static il_speed_change speed_without(const il_timing_verdict *verdict, double chance) {
+    const double gain = verdict->gain_seconds.middle - chance;
+    const double noise = NOISE * verdict->seconds[0].middle;
+    if (gain > noise && verdict->gain_seconds.least > 0)
+        return IL_SPEED_FASTER;
+    return gain < -noise && verdict->gain_seconds.most < 0 ? IL_SPEED_SLOWER : IL_SPEED_SAME;
+}
+
+/* With too few runs to show the noise, the verdicts take from pageable copies, and from start-up
+ * and ending, only the change that exceeds their usual noise. */
+static void allow_for_usual_noise(comparison *c) {
+    const double pageable = pageable_noise_of(c);
+    c->is_pageable_in_doubt =
+        c->steady.speed != IL_SPEED_SAME && speed_without(&c->steady, pageable) == IL_SPEED_SAME;
+    if (c->is_pageable_in_doubt)
+        c->steady.speed = IL_SPEED_SAME;
     const double before = c->whole.seconds[0].middle - c->steady.seconds[0].middle;
     const double after = c->whole.seconds[1].middle - c->steady.seconds[1].middle;
     const double usual = START_UP_NOISE * il_fmax(before, after);
-    const double gain = c->whole.gain_seconds.middle - il_fclamp(before - after, -usual, usual);
-    const double noise = NOISE * c->whole.seconds[0].middle;
-    il_speed_change speed = IL_SPEED_SAME;
-    if (gain > noise && c->whole.gain_seconds.least > 0)
-        speed = IL_SPEED_FASTER;
-    else if (gain < -noise && c->whole.gain_seconds.most < 0)
-        speed = IL_SPEED_SLOWER;
+    const double start_up = il_fclamp(before - after, -usual, usual);
+    il_speed_change speed = speed_without(&c->whole, start_up + pageable);
     /* The runs of one side may also differ too much from each other. */
     if (c->steady.speed == IL_SPEED_SAME && c->whole.speed == IL_SPEED_SAME)
         speed = IL_SPEED_SAME;
-    c->is_start_up_in_doubt = speed == IL_SPEED_SAME && c->whole.speed != IL_SPEED_SAME;
+    c->is_start_up_in_doubt = speed == IL_SPEED_SAME && c->whole.speed != IL_SPEED_SAME &&
+                              fabs(start_up) >= fabs(pageable);
     c->whole.speed = speed;
 }
 
@@ -156,11 +192,13 @@ static comparison compare(const il_trace *traces, size_t runs) {
             steady[i] > 0 && !traces[i].incomplete && !il_failures_of(&traces[i]).lost_work;
     }
     c.steady = judge(&c, steady);
-    judge_whole_run(&c, whole);
+    c.whole = judge(&c, whole);
     c.achieved_gain = c.steady.gain_seconds.middle;
     for (size_t side = 0, first = 0; side < 2; side++, first += runs)
         c.runs[side] = il_advise(
             &traces[first + nearest_to(c.steady.seconds[side].middle, steady + first, runs)]);
+    if (c.comparable && runs < IL_LEAST_RUNS_FOR_VERDICT)
+        allow_for_usual_noise(&c);
     if (c.comparable)
         find_fixed(&c);
     find_kernel_changes(&c);
@@ -277,6 +315,8 @@ void il_print_comparison(FILE *file, const il_trace *traces, size_t runs) {
         if (c.is_start_up_in_doubt)
             print_doubt(file, "Start-up and ending");
         print_verdict(file, "Its steady state", &c.steady, runs);
+        if (c.is_pageable_in_doubt)
+            print_doubt(file, "Pageable copies");
     } else {
         fputs("There is no verdict, because a trace is incomplete, or its GPU work failed or is "
               "missing.\n",
