@@ -194,3 +194,15 @@ def test_single_runs_allow_for_the_noise_of_pageable_copies(compare, monkeypatch
     assert (change["verdict"], change["steady_verdict"]) == (verdict, verdict)
     assert ("Pageable copies can vary" in change["text"]) == (verdict == "same")
     assert "Start-up and ending can vary" not in change["text"]
+
+
+def test_there_is_no_verdict_if_only_some_runs_have_kernels(compare):
+    p = Program()
+    p.copy("HtoD", 64 * MIB)
+    copies, both = p.trace(), rounds(500).trace()
+    for traces in ([both, copies], [copies, both], [both, both, both, copies]):
+        change = compare(*traces)
+        assert (change["verdict"], change["steady_verdict"]) == ("unknown", "unknown")
+        assert change["fixed"] == []
+        assert "no verdict, because one trace has kernels and another has none" in change["text"]
+    assert compare(copies, copies)["verdict"] == "same"

@@ -30,9 +30,8 @@ typedef struct kernel_change {
 
 typedef struct comparison {
     size_t run_count;
-    il_advice *runs[2]; /* Each side is represented by its run with the median steady state. */
-    /* Every trace is complete, has GPU work, and lost none of it. */
-    bool comparable;
+    il_advice *runs[2];   /* Each side is represented by its run with the median steady state. */
+    const char *obstacle; /* This says why there is no verdict, and is NULL if there is one. */
     il_timing_verdict whole;
     il_timing_verdict steady;
     /* The whole run's times differ, but too few runs were given to tell that from start-up's noise.
@@ -51,7 +50,7 @@ static const char *const verdicts[] = {"unknown", "same", "faster", "slower"};
 static il_timing_verdict judge(const comparison *c, const double *seconds) {
     il_timing_verdict verdict = il_judge_timings(seconds, seconds + c->run_count, c->run_count);
     const double noise = NOISE * verdict.seconds[0].middle;
-    if (!c->comparable)
+    if (c->obstacle)
         verdict.speed = IL_SPEED_UNKNOWN;
     else if (verdict.speed == IL_SPEED_UNKNOWN && verdict.gain_seconds.least > noise)
         verdict.speed = IL_SPEED_FASTER;
@@ -180,26 +179,30 @@ static void find_fixed(comparison *c) {
 }
 
 static comparison compare(const il_trace *traces, size_t runs) {
-    comparison c = {.run_count = runs, .comparable = true};
+    comparison c = {.run_count = runs};
     double whole[2 * IL_MOST_TIMED_RUNS] = {0};
     double steady[2 * IL_MOST_TIMED_RUNS] = {0};
+    size_t with_kernels = 0;
     for (size_t i = 0; i < 2 * runs; i++) {
         il_advice_context context = il_advice_context_of(&traces[i]);
         whole[i] = traces[i].seconds;
         steady[i] = il_steady_seconds_of(&context);
         il_advice_context_free(&context);
-        c.comparable &=
-            steady[i] > 0 && !traces[i].incomplete && !il_failures_of(&traces[i]).lost_work;
+        if (steady[i] <= 0 || traces[i].incomplete || il_failures_of(&traces[i]).lost_work)
+            c.obstacle = "a trace is incomplete, or its GPU work failed or is missing";
+        with_kernels += il_totals_of(&traces[i]).kernels > 0;
     }
+    if (!c.obstacle && with_kernels > 0 && with_kernels < 2 * runs)
+        c.obstacle = "one trace has kernels and another has none, so their work differs";
     c.steady = judge(&c, steady);
     c.whole = judge(&c, whole);
     c.achieved_gain = c.steady.gain_seconds.middle;
     for (size_t side = 0, first = 0; side < 2; side++, first += runs)
         c.runs[side] = il_advise(
             &traces[first + nearest_to(c.steady.seconds[side].middle, steady + first, runs)]);
-    if (c.comparable && runs < IL_LEAST_RUNS_FOR_VERDICT)
+    if (!c.obstacle && runs < IL_LEAST_RUNS_FOR_VERDICT)
         allow_for_usual_noise(&c);
-    if (c.comparable)
+    if (!c.obstacle)
         find_fixed(&c);
     find_kernel_changes(&c);
     return c;
@@ -310,7 +313,7 @@ void il_print_comparison(FILE *file, const il_trace *traces, size_t runs) {
     const il_totals *a = &before->totals;
     const il_totals *b = &after->totals;
     print_notes(file, traces, runs);
-    if (c.comparable) {
+    if (!c.obstacle) {
         print_verdict(file, "The run", &c.whole, runs);
         if (c.is_start_up_in_doubt)
             print_doubt(file, "Start-up and ending");
@@ -318,9 +321,7 @@ void il_print_comparison(FILE *file, const il_trace *traces, size_t runs) {
         if (c.is_pageable_in_doubt)
             print_doubt(file, "Pageable copies");
     } else {
-        fputs("There is no verdict, because a trace is incomplete, or its GPU work failed or is "
-              "missing.\n",
-              file);
+        fprintf(file, "There is no verdict, because %s.\n", c.obstacle);
     }
     fprintf(file, "\n  %-44s %10s %10s\n", "", "before", "after");
     print_change(file, "wall time", before->trace->seconds, after->trace->seconds);
@@ -335,7 +336,7 @@ void il_print_comparison(FILE *file, const il_trace *traces, size_t runs) {
     print_change(file, "copies, summed (not wall time)", a->copy_seconds, b->copy_seconds);
     fprintf(file, "  %-44s %10zu %10zu\n", "kernels", a->kernels, b->kernels);
     fprintf(file, "  %-44s %10zu %10zu\n", "copies", a->copies, b->copies);
-    if (c.comparable)
+    if (!c.obstacle)
         print_findings(file, &c);
     if (c.kernels.count > 0)
         fputs("\nKernels whose summed time changed most:\n", file);
