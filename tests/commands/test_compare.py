@@ -206,3 +206,18 @@ def test_there_is_no_verdict_if_only_some_runs_have_kernels(compare):
         assert change["fixed"] == []
         assert "no verdict, because one trace has kernels and another has none" in change["text"]
     assert compare(copies, copies)["verdict"] == "same"
+
+
+@pytest.mark.parametrize(
+    ("mib", "label"), [(1, "one step"), (1024, "one step of a minor loop (2% of steady)")]
+)
+def test_a_loop_stands_for_the_run_only_if_it_takes_most_of_it(compare, mib, label):
+    def program(memory):
+        p = Program()
+        p.copy("HtoD", mib * MIB, memory)
+        for _ in range(24):
+            p.launch(100)
+            p.sync()
+        return p.trace()
+
+    assert f"\n  {label}  " in compare(program("Pageable"), program("Pinned"))["text"]

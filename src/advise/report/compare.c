@@ -20,6 +20,9 @@ static const double PAGEABLE_NOISE = 2;
  * share of the steady state. */
 static const double LEFT_WHEN_FIXED = 0.5;
 
+/* The main loop stands for a run if it takes this fraction of the steady state. */
+static const double LEAST_LOOP_SHARE = 0.5;
+
 enum { LISTED_KERNELS = 5 };
 
 typedef struct kernel_change {
@@ -224,6 +227,21 @@ static void print_change(FILE *file, const char *label, double before, double af
     fputc('\n', file);
 }
 
+static double loop_share_of(const il_advice *run) {
+    const double seconds =
+        (double)il_steady_iterations(&run->context.loop) * run->iteration_seconds;
+    return seconds / il_fmax(il_steady_seconds(run), seconds);
+}
+
+/* A minor loop keeps its row, because a fix for it may matter in a longer run. */
+static void print_step_change(FILE *file, const il_advice *before, const il_advice *after) {
+    const double share = il_fmin(loop_share_of(before), loop_share_of(after));
+    char label[48] = "one step";
+    if (share < LEAST_LOOP_SHARE)
+        IL_APPEND(label, " of a minor loop (%.0f%% of steady)", 100 * share);
+    print_change(file, label, before->iteration_seconds, after->iteration_seconds);
+}
+
 static void print_verdict(FILE *file, const char *subject, const il_timing_verdict *verdict,
                           size_t runs) {
     const il_spread *seconds = verdict->seconds;
@@ -330,7 +348,7 @@ void il_print_comparison(FILE *file, const il_trace *traces, size_t runs) {
     print_change(file, "start-up in CUDA calls", before->context.cuda_startup,
                  after->context.cuda_startup);
     if (before->iteration_seconds > 0 && after->iteration_seconds > 0)
-        print_change(file, "one step", before->iteration_seconds, after->iteration_seconds);
+        print_step_change(file, before, after);
     print_change(file, "GPU busy", a->busy, b->busy);
     print_change(file, "kernels, summed (not wall time)", a->kernel_seconds, b->kernel_seconds);
     print_change(file, "copies, summed (not wall time)", a->copy_seconds, b->copy_seconds);
