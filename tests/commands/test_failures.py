@@ -107,3 +107,12 @@ def test_captured_launches_need_no_records(tmp_path, is_launched):
         p.run("kernel", "captured", p.now, 100, 7, None)
         p.call("cudaGraphLaunch", p.now + 5)
     assert not any("no record" in text for text in advise(p.save(tmp_path / "t"))["warnings"])
+
+
+@pytest.mark.parametrize("has_failed", [False, True])
+def test_the_verdict_on_a_failed_run_ends_with_the_error(tmp_path, has_failed):
+    p = working()
+    p.work(100_000)
+    add_calls(p, ("cudaDeviceSynchronize", 700 if has_failed else 0, "app.cu:7"))
+    verdict = advise(p.save(tmp_path / "t"))["verdict"]
+    assert verdict.endswith("record it again." if has_failed else "and ending, on the host.")

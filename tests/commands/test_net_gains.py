@@ -276,3 +276,17 @@ def test_a_small_buffer_is_not_pinned_if_it_cannot_repay_a_whole_block(advise_on
     finding = advise_on(p)["findings"][0]
     assert "Pinning pays" not in finding["evidence"]
     assert finding["setup_us"] == pytest.approx(staging_setup_us(256, [12]))
+
+
+@pytest.mark.parametrize(
+    ("own_us", "call_us", "is_limit"), [(30_000, 1, True), (500, 1, False), (0, 30_000, False)]
+)
+def test_the_verdict_names_the_hosts_own_work_as_the_limit(advise_on, own_us, call_us, is_limit):
+    p = Program()
+    for _ in range(20):
+        p.launch(1000)
+        p.copy("DtoH", MIB // 2)
+        p.work(own_us)
+        p.call("cudaGetDeviceProperties", p.now + call_us)
+    assert ("The host's own work is the limit: for 97%" in advise_on(p)["verdict"]) == is_limit
+    assert ("own work" in advise_on(p)["verdict"]) == is_limit

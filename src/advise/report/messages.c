@@ -9,6 +9,9 @@ static const double TRUSTED_ERROR = 0.05;
 
 static const double SLOW_CALL_SECONDS = 100e-6;
 
+/* The host's own work is the limit if it takes more than this fraction of the steady state. */
+static const double HOST_LIMIT_SHARE = 0.5;
+
 IL_PRINTF(2, 3) static void add_warning(il_sentences *all, const char *format, ...) {
     il_sentence sentence;
     va_list arguments;
@@ -204,6 +207,26 @@ static il_sentence gain_of_all(const il_advice *advice) {
     return all;
 }
 
+/* Returns the fraction of the steady state in which neither the GPU nor any CUDA call was at work.
+ * It is 0 if the trace may lack some of either. */
+static double host_share_of(const il_advice *advice) {
+    const il_trace *trace = advice->trace;
+    const double start = advice->context.steady_start;
+    const double end = advice->context.steady_end;
+    if (trace->calls.count == 0 || trace->incomplete || trace->dropped > 0)
+        return 0;
+    il_interval_union busy = {.until = start};
+    const il_trace_call *call = trace->calls.items;
+    IL_EACH(const il_gpu_op, op, trace->ops) {
+        for (; call < trace->calls.items + trace->calls.count && call->start <= op->start; call++)
+            il_interval_union_add(&busy, call->start, il_fmin(call->end, end));
+        il_interval_union_add(&busy, op->start, il_fmin(op->end, end));
+    }
+    /* Waits for the disk count as start-up, although they may lie between calls. */
+    return il_fmin((end - start - busy.seconds) / il_fmax(il_steady_seconds(advice), 1e-9),
+                   1 - advice->usage.anything);
+}
+
 il_sentence il_verdict_of(const il_advice *advice) {
     const il_trace *trace = advice->trace;
     const double outside = il_percent(trace->seconds - il_steady_seconds(advice), trace->seconds);
@@ -216,7 +239,15 @@ il_sentence il_verdict_of(const il_advice *advice) {
         IL_APPEND(verdict.text, " A step would take %s instead of %s.",
                   il_seconds_text(il_unprofiled_step_seconds(advice) - advice->gain.iteration).text,
                   il_seconds_text(il_unprofiled_step_seconds(advice)).text);
-    if (advice->finding_count == 0 && trace->ops.count > 0 && outside > 50)
+    if (advice->finding_count > 0 || trace->ops.count == 0 || advice->failures.lost_work)
+        return verdict;
+    const double host_share = host_share_of(advice);
+    if (host_share > HOST_LIMIT_SHARE)
+        IL_APPEND(verdict.text,
+                  " The host's own work is the limit: for %.0f%% of the steady state, the GPU is "
+                  "idle and the program is outside CUDA calls.",
+                  100 * host_share);
+    if (outside > 50)
         IL_APPEND(verdict.text, " But %.0f%% of the %s is start-up and ending, on the host.",
                   outside, il_run_or_part(trace));
     return verdict;
