@@ -156,10 +156,11 @@ def test_a_finding_that_only_falls_below_the_threshold_is_not_fixed(compare, tmp
         assert re.search(r"serial_copies +[\d.]+ ms +[\d.]+ ms\n", change["text"])
 
 
-def test_a_finding_in_start_up_is_fixed_only_if_its_gain_there_is_gone(compare):
+@pytest.mark.parametrize("mib", [128, 200, 256, 512])
+def test_a_finding_in_start_up_is_fixed_only_if_its_gain_there_is_gone(compare, mib):
     def loading(memory):
         p = Program()
-        p.copy("HtoD", 256 * MIB, memory)
+        p.copy("HtoD", mib * MIB, memory)
         p.launch(10, name="at::native::first")
         p.launch(10, name="at::native::second", cost=50_000)
         for _ in range(40):

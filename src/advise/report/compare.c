@@ -123,17 +123,18 @@ static il_gain gain_in(const il_advice *other, const il_finding *finding) {
     return reported ? reported->gain : il_gain_of(other, finding->mark);
 }
 
-/* Returns whether the other run clearly lacks the finding. One whose gain lies mostly outside the
- * steady state must have lost that gain too. */
+/* Returns whether the other run clearly lacks the finding. One that gains little in the steady
+ * state, such as the upload of a model's weights, is judged by its gain in the whole run. */
 static bool is_absent(const il_finding *finding, const il_advice *having, const il_advice *other) {
     if (!il_could_show(other, having, finding))
         return false;
+    const il_gain *was = &finding->gain;
     const il_gain left = gain_in(other, finding);
     const double steady = il_steady_seconds(having);
-    return left.steady <= LEFT_WHEN_FIXED * finding->gain.steady *
-                              il_fmin(il_steady_seconds(other) / steady, 1) &&
-           (il_is_worth_reporting(finding->gain.steady, steady) ||
-            left.seconds <= LEFT_WHEN_FIXED * finding->gain.seconds);
+    if (!il_is_worth_reporting(was->steady, steady))
+        return left.seconds + left.setup <= LEFT_WHEN_FIXED * (was->seconds + was->setup);
+    return left.steady <=
+           LEFT_WHEN_FIXED * was->steady * il_fmin(il_steady_seconds(other) / steady, 1);
 }
 
 static int compare_changes(const void *one, const void *other) {
