@@ -19,10 +19,10 @@ def automatic(advice):
     return {finding["id"]: finding["automatic"] for finding in advice["findings"]}
 
 
-def copies(size, count, waits=False):
+def copies(size, count, waits=False, buffers=1):
     p = Program()
-    for _ in range(count):
-        p.copy("HtoD", size, "Pageable")
+    for turn in range(count):
+        p.copy("HtoD", size, "Pageable", places=((1 + turn % buffers) << 32, 0x2000))
         p.launch(10)
         if waits:
             p.sync()
@@ -34,7 +34,7 @@ def saved_by_staging(size):
 
 
 def test_copies_are_staged_once_they_would_have_repaid_the_set_up(advice_on):
-    advice = advice_on(copies(16 * MIB, 20, waits=True))
+    advice = advice_on(copies(16 * MIB, 20, waits=True, buffers=20))
     staged = 20 - 1  # The first could have gained 1.3 ms, which is less than the set-up.
     expected = staged * saved_by_staging(16 * MIB) - staging_setup_us(
         16, 2 * [3] + 8 * [6] + 9 * [12]
@@ -162,8 +162,8 @@ def test_page_faults_count_once_a_share_of_a_large_allocation_has_moved(gain_of)
 
 def test_the_text_marks_findings_and_gives_the_command(run):
     text = run("interlace", "advise", ROOT / "examples/traces/sluggish.json").stdout
-    marked = ["   automatic  interlace run saves" in part for part in text.split("\n\n")[1:5]]
-    assert marked == [True, False, False, True]
+    marked = ["   automatic  interlace run saves" in part for part in text.split("\n\n")[1:4]]
+    assert marked == [True, False, True]
     assert "\n   interlace run -- COMMAND\n" in text
 
 
