@@ -208,7 +208,8 @@ set_target_properties(test-write_tally PROPERTIES LINKER_LANGUAGE C)
 
 # For the tests of recording. By its name, the recorder takes the mock's frames for CUDA's.
 if(INTERLACE_WITH_RECORDER)
-  add_library(mock_cupti SHARED record/mock_cupti.c record/mock_cupti_profiler.c)
+  add_library(mock_cupti SHARED record/mock_cupti.c record/mock_cupti_profiler.c
+              record/mock_cupti_sass.c)
   target_include_directories(mock_cupti SYSTEM PUBLIC ${INTERLACE_CUPTI_INCLUDE_DIRS})
   target_link_libraries(mock_cupti PUBLIC Threads::Threads ${CMAKE_DL_LIBS})
   set_target_properties(mock_cupti PROPERTIES OUTPUT_NAME cupti
@@ -229,6 +230,9 @@ if(INTERLACE_WITH_RECORDER)
                         ${INTERLACE_CUPTI_DIRECTORY}/libnvperf_host.so)
   add_executable(test-launch_variants record/launch_variants.cu)
   interlace_use_cuda(test-launch_variants stdc++ Threads::Threads)
+  add_executable(test-wasteful_lines record/wasteful_lines.cu)
+  target_compile_options(test-wasteful_lines PRIVATE -lineinfo)
+  interlace_use_cuda(test-wasteful_lines stdc++)
 endif()
 
 enable_language(CXX)

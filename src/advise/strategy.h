@@ -88,6 +88,8 @@ struct il_strategy {
     /* This optional function returns why the remedy may not help the kernel, as a phrase that
      * follows its name, or NULL. */
     const char *(*doubt)(const il_kernel_profile *kernel);
+    /* Unless it is NULL, this returns the lines inside the kernel that have the fault, or "". */
+    const char *(*lines)(const il_kernel_profile *kernel);
     void (*apply)(il_graph_edit *edit);
 };
 

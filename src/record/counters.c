@@ -81,7 +81,7 @@ static void finish_request(il_counter_request *request, il_counter_request_state
 static void before_launch(const CUpti_CallbackData *call) {
     const il_recorded_launch launch = il_recorded_launch_of(call);
     il_counter_request *request = open_captures == 0 ? claim_request(&launch.key) : NULL;
-    if (request)
+    if (request && !requests->finds_lines)
         il_find_buffers(&launch, &request->metrics);
     if (request && request->metrics.has_host_memory) {
         finish_request(request, IL_COUNTERS_FAILED);
@@ -94,7 +94,8 @@ static void before_launch(const CUpti_CallbackData *call) {
     il_find_launcher(&request->metrics);
     __atomic_store_n(&request->state, IL_COUNTERS_STARTED, __ATOMIC_RELAXED);
     pthread_rwlock_wrlock(&launch_lock);
-    const il_profiler_failure failure = il_profiler_begin(call->context);
+    const il_profiler_failure failure =
+        requests->finds_lines ? il_lines_begin(call->context) : il_profiler_begin(call->context);
     if (failure.result == CUPTI_SUCCESS) {
         profiled = request;
         return;
@@ -105,7 +106,9 @@ static void before_launch(const CUpti_CallbackData *call) {
 
 static void after_launch(void) {
     if (profiled) {
-        const il_profiler_failure failure = il_profiler_end(profiled->metrics.counters);
+        const il_profiler_failure failure = requests->finds_lines
+                                                ? il_lines_end(profiled->metrics.wasteful_lines)
+                                                : il_profiler_end(profiled->metrics.counters);
         if (failure.result != CUPTI_SUCCESS)
             report_failure(failure, IL_PROFILER_ERROR_NONE);
         finish_request(profiled,
@@ -143,10 +146,16 @@ static void leave(const CUpti_CallbackData *call) {
     after_launch();
 }
 
-static void on_call(void *unused, CUpti_CallbackDomain domain, CUpti_CallbackId id,
-                    const void *data) {
-    (void)unused, (void)domain, (void)id;
-    const CUpti_CallbackData *call = data;
+static void on_module(const CUpti_ResourceData *resource) {
+    const CUpti_ModuleResourceData *module = resource->resourceDescriptor;
+    if (!il_has_line_table(module))
+        return;
+    __atomic_store_n(&requests->has_line_tables, true, __ATOMIC_RELAXED);
+    if (requests->finds_lines)
+        il_keep_cubin(module);
+}
+
+static void on_call(const CUpti_CallbackData *call) {
     if (call->callbackSite == CUPTI_API_ENTER) {
         if (depth++ == 0)
             enter(call);
@@ -155,6 +164,15 @@ static void on_call(void *unused, CUpti_CallbackDomain domain, CUpti_CallbackId 
             leave(call);
         depth--;
     }
+}
+
+static void on_callback(void *unused, CUpti_CallbackDomain domain, CUpti_CallbackId id,
+                        const void *data) {
+    (void)unused, (void)id;
+    if (domain == CUPTI_CB_DOMAIN_RESOURCE)
+        on_module(data);
+    else
+        on_call(data);
 }
 
 static il_counter_requests *map_requests(const char *path) {
@@ -189,9 +207,12 @@ void il_record_counters_start(const char *requests_path) {
         return;
     }
     CUpti_SubscriberHandle subscriber;
-    const CUptiResult result = il_cupti.Subscribe(&subscriber, on_call, NULL);
-    if (result == CUPTI_SUCCESS)
-        hook_launches(subscriber);
-    else
+    const CUptiResult result = il_cupti.Subscribe(&subscriber, on_callback, NULL);
+    if (result != CUPTI_SUCCESS) {
         report_failure((il_profiler_failure){result, "cuptiSubscribe"}, IL_PROFILER_ERROR_OTHER);
+        return;
+    }
+    hook_launches(subscriber);
+    il_cupti.EnableCallback(1, subscriber, CUPTI_CB_DOMAIN_RESOURCE,
+                            CUPTI_CBID_RESOURCE_MODULE_LOADED);
 }

@@ -41,6 +41,8 @@ typedef struct il_counter_requests {
     uint32_t reader;  /* This is the pid that holds the GPU's counters, or 0. */
     uint32_t error;   /* Once an il_profiler_error is set here, no more launches are profiled. */
     char reason[256]; /* This explains `error`, or a request that failed. */
+    uint32_t has_line_tables; /* Some GPU code was built with -lineinfo. */
+    uint32_t finds_lines;     /* This is the third run, which fills in `wasteful_lines` alone. */
     uint64_t count;
     il_counter_request items[IL_MAX_COUNTER_REQUESTS];
 } il_counter_requests;

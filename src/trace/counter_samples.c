@@ -3,6 +3,8 @@
 #include <inttypes.h>
 #include <math.h>
 
+static const char *const waste_keys[IL_WASTE_KINDS] = {"uncoalesced_lines", "bank_conflict_lines"};
+
 static bool is_count(double value) {
     return value >= 0 && value < 1e30;
 }
@@ -19,6 +21,10 @@ void il_write_launch_metrics(il_json *json, const il_launch_metrics *metrics) {
     if (metrics->has_host_memory)
         il_json_bool(json, "host_memory", true);
     il_json_string(json, "launcher", metrics->launcher);
+    for (il_waste_kind kind = 0; kind < IL_WASTE_KINDS; kind++) {
+        if (*metrics->wasteful_lines[kind].text)
+            il_json_string(json, waste_keys[kind], metrics->wasteful_lines[kind].text);
+    }
     il_json_count(json, "buffer_bytes", metrics->buffer_bytes);
     il_json_begin_array(json, "buffers");
     for (size_t i = 0; i < IL_MAX_LAUNCH_BUFFERS && metrics->buffers[i] != 0; i++) {
@@ -41,6 +47,10 @@ void il_read_launch_metric(il_launch_metrics *metrics, const char *key, const ch
         metrics->has_host_memory = *text == '1';
     else if (strcmp(key, "launcher") == 0)
         snprintf(metrics->launcher, sizeof metrics->launcher, "%s", text);
+    for (il_waste_kind kind = 0; kind < IL_WASTE_KINDS; kind++) {
+        if (strcmp(key, waste_keys[kind]) == 0)
+            snprintf(metrics->wasteful_lines[kind].text, IL_WASTE_TEXT_BYTES, "%s", text);
+    }
     for (il_counter counter = 0; counter < IL_COUNTER_IDS; counter++) {
         if (strcmp(key, il_counter_name(counter)) != 0)
             continue;
@@ -50,7 +60,15 @@ void il_read_launch_metric(il_launch_metrics *metrics, const char *key, const ch
     }
 }
 
-void il_trace_add_counter_sample(il_trace *trace, il_id op, const il_launch_metrics *metrics) {
+void il_copy_wasteful_lines(il_launch_metrics *to, const il_launch_metrics *from) {
+    for (il_waste_kind kind = 0; kind < IL_WASTE_KINDS; kind++) {
+        if (*from->wasteful_lines[kind].text)
+            snprintf(to->wasteful_lines[kind].text, IL_WASTE_TEXT_BYTES, "%.*s",
+                     IL_WASTE_TEXT_BYTES - 1, from->wasteful_lines[kind].text);
+    }
+}
+
+il_id il_trace_add_counter_sample(il_trace *trace, il_id op, const il_launch_metrics *metrics) {
     const il_gpu_op *launch = &trace->ops.items[op];
     il_counter_sample sample = {op, launch->name, launch->shape, launch->end - launch->start,
                                 *metrics};
@@ -58,7 +76,10 @@ void il_trace_add_counter_sample(il_trace *trace, il_id op, const il_launch_metr
     for (il_counter counter = 0; counter < IL_COUNTER_IDS; counter++)
         counters[counter] = is_count(counters[counter]) ? counters[counter] : NAN;
     sample.metrics.launcher[sizeof metrics->launcher - 1] = '\0';
-    if (launch->shape != IL_NONE &&
-        (metrics->has_host_memory || counters[IL_COUNTER_NANOSECONDS] >= 1))
-        IL_PUSH(trace->samples, sample);
+    il_copy_wasteful_lines(&sample.metrics, metrics);
+    if (launch->shape == IL_NONE ||
+        !(metrics->has_host_memory || counters[IL_COUNTER_NANOSECONDS] >= 1))
+        return IL_NONE;
+    IL_PUSH(trace->samples, sample);
+    return (il_id)trace->samples.count - 1;
 }

@@ -112,6 +112,16 @@ static inline const char *il_counter_name(il_counter counter) {
 
 enum { IL_MAX_LAUNCH_BUFFERS = 16 };
 
+/* Uncoalesced accesses waste sectors of global memory, and bank conflicts waste wavefronts. */
+typedef enum il_waste_kind { IL_WASTE_SECTORS, IL_WASTE_WAVEFRONTS, IL_WASTE_KINDS } il_waste_kind;
+
+enum { IL_WASTE_TEXT_BYTES = 192 };
+
+/* This lists the lines with the most waste, worst first, as in "app.cu:12, app.cu:15". */
+typedef struct il_waste_text {
+    char text[IL_WASTE_TEXT_BYTES];
+} il_waste_text;
+
 /* The second run finds these facts about one launch. */
 typedef struct il_launch_metrics {
     double counters[IL_COUNTER_IDS]; /* A counter that the GPU lacks is NaN. */
@@ -121,6 +131,8 @@ typedef struct il_launch_metrics {
     uint64_t buffer_bytes;
     char launcher[64]; /* This is the file name of the program or library that made the launch. */
     uint64_t has_host_memory; /* An argument points to host memory, so no counters were read. */
+    il_waste_text
+        wasteful_lines[IL_WASTE_KINDS]; /* They are empty unless a third run found them. */
 } il_launch_metrics;
 
 /* Adds an allocation if there is room. Returns false if it was already listed. */

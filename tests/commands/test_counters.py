@@ -11,7 +11,7 @@ import termios
 import time
 
 import pytest
-from conftest import BIN
+from conftest import BIN, ROOT
 from test_record import FAKE_APP, MOCK_CUPTI, needs_recorder
 from timelines import advise
 
@@ -237,6 +237,43 @@ def test_counters_need_a_command(run):
     assert "--counters is for a command" in result.stderr
 
 
+WASTEFUL = {**MOCK_CUPTI, "MOCK_WASTE": "1"}
+
+
+def evidence_in(trace):
+    findings = advise(trace)["findings"]
+    return {finding["id"]: finding["evidence"] for finding in findings}
+
+
+def test_a_third_run_names_the_lines_that_waste_most(count, tmp_path):
+    result, kernels, warnings = count(FAKE_APP, "start", "lines", "work", "sync", env=WASTEFUL)
+    assert "a third time" in result.stderr
+    assert (result.stdout, warnings) == ("done\n", "")
+    with_lines = [
+        readout for readout in readouts(kernels).values() if "uncoalesced_lines" in readout
+    ]
+    assert len(readouts(kernels)) == 3 > len(with_lines) > 0
+    for readout in with_lines:
+        assert readout["uncoalesced_lines"] == "work.cu:5"
+        assert readout["bank_conflict_lines"] == "work.cu:12, work.cu:9"
+    assert "greatest at work.cu:12, work.cu:9." in evidence_in(tmp_path / "t")["bank_conflicts"]
+
+
+@pytest.mark.parametrize(("module", "env"), [("no_lines", WASTEFUL), ("lines", MOCK_CUPTI)])
+def test_there_is_no_third_run_without_line_tables_and_waste(count, tmp_path, module, env):
+    program = f"echo run >> {tmp_path}/runs; {FAKE_APP} start {module} work sync"
+    count("sh", "-c", program, env=env)
+    assert (tmp_path / "runs").read_text() == "run\n" * 2
+
+
+def test_a_third_run_that_fails_loses_no_counters(count, tmp_path):
+    env = {**WASTEFUL, "MOCK_COUNTERS": "unpatchable"}
+    _, kernels, warnings = count(FAKE_APP, "start", "lines", "work", "sync", env=env)
+    assert len(readouts(kernels)) == 3
+    assert "lines inside kernels could not be found (cuptiSassMetricsEnable" in warnings
+    assert "greatest" not in evidence_in(tmp_path / "t")["bank_conflicts"]
+
+
 class TestOnAGpu:
     @pytest.fixture
     def count_on_gpu(self, count, no_gpu):
@@ -263,6 +300,15 @@ class TestOnAGpu:
         for readout in readouts(kernels).values():
             assert readout["smsp__sass_data_bytes_mem_global_op_st.sum"] == 4 << 22
             assert readout["buffer_bytes"] == 4 << 22
+
+    def test_the_lines_inside_kernels(self, count_on_gpu, tmp_path):
+        _, warnings = count_on_gpu(BIN / "test-wasteful_lines")
+        assert warnings == ""
+        evidence = evidence_in(tmp_path / "t")
+        source = (ROOT / "tests/record/wasteful_lines.cu").read_text().splitlines()
+        for fault in ("uncoalesced", "bank_conflicts"):
+            (line,) = (i + 1 for i, text in enumerate(source) if f"/* {fault} */" in text)
+            assert f"greatest at wasteful_lines.cu:{line}." in evidence[fault]
 
     def test_a_program_that_talks_to_its_kernel_does_not_hang(self, count_on_gpu):
         _, warnings = count_on_gpu(BIN / "search")

@@ -164,6 +164,15 @@ static void work(void) {
         run_for("_Z4workPf", i >= 3 && i <= 5 ? 3000 : 1000, DEVICE_POINTER);
 }
 
+static void load_with_lines(void) {
+    fake_load("other .debug_line");
+    fake_load(IMAGE_WITH_LINES);
+}
+
+static void load_without_lines(void) {
+    fake_load("kernels");
+}
+
 static void work_longer(void) {
     for (int i = 0; i < 10; i++)
         run_for("_Z4workPf", 20000, DEVICE_POINTER);
@@ -296,6 +305,8 @@ int main(int argc, char **argv) {
                    {"cancel", cancel_a_thread},
                    {"await", await_signal},
                    {"work", work},
+                   {"lines", load_with_lines},
+                   {"no_lines", load_without_lines},
                    {"longer", work_longer},
                    {"other", work_in_a_range},
                    {"capture", capture_work},

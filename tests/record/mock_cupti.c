@@ -43,6 +43,7 @@ static CUpti_TimestampCallbackFunc now;
 static CUpti_BuffersCallbackRequestFunc request;
 static CUpti_BuffersCallbackCompleteFunc complete;
 static bool enabled[IDS];
+static bool reports_modules;
 static bool is_capturing;
 static int failure;
 static _Thread_local fake_kernel launched;
@@ -98,8 +99,8 @@ CUptiResult cuptiUnsubscribe(CUpti_SubscriberHandle handle) {
 
 CUptiResult cuptiEnableCallback(uint32_t on, CUpti_SubscriberHandle handle,
                                 CUpti_CallbackDomain domain, CUpti_CallbackId id) {
-    enabled[id] = on;
-    return (void)handle, (void)domain, CUPTI_SUCCESS;
+    *(domain == CUPTI_CB_DOMAIN_RESOURCE ? &reports_modules : &enabled[id]) = on;
+    return (void)handle, CUPTI_SUCCESS;
 }
 
 CUptiResult cuptiGetCallbackName(CUpti_CallbackDomain domain, uint32_t id, const char **name) {
@@ -255,6 +256,13 @@ void fake_start(void) {
     memcpy((void *)&initialise, (void *)&address, sizeof address);
     if (initialise)
         initialise();
+}
+
+void fake_load(const char *image) {
+    CUpti_ModuleResourceData module = {.pCubin = image, .cubinSize = strlen(image) + 1};
+    if (reports_modules)
+        callback(NULL, CUPTI_CB_DOMAIN_RESOURCE, CUPTI_CBID_RESOURCE_MODULE_LOADED,
+                 &(CUpti_ResourceData){.resourceDescriptor = &module});
 }
 
 void fake_upload(const void *from, size_t bytes) {

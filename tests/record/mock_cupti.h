@@ -17,6 +17,9 @@ typedef struct fake_kernel {
 /* Loads the recorder as cuInit does. */
 void fake_start(void);
 
+/* Loads a module. The mock takes the length of its image for its checksum. */
+void fake_load(const char *image);
+
 void fake_upload(const void *from, size_t bytes);
 void fake_allocate(void);
 void fake_launch(void);
@@ -36,5 +39,14 @@ void fake_other_profiler(void);
 
 /* mock_cupti.c calls this function in mock_cupti_profiler.c for each launch. */
 void profile_launch(uint64_t nanoseconds);
+
+/* That function calls this one in mock_cupti_sass.c. */
+void patch_launch(void);
+
+/* Returns whether the text contains the value of MOCK_COUNTERS. */
+bool is_mocked_as(const char *text);
+
+/* This is the image of the module whose instructions mock_cupti_sass.c counts. */
+#define IMAGE_WITH_LINES "kernels .debug_line"
 
 #endif

@@ -1,7 +1,7 @@
 /* Mocks the range profiler and the driver's queries. MOCK_COUNTERS may be "denied", "busy",
  * "failing", or a substring of the counters that the chip lacks. A counter's value is the length of
  * its name, except that the time counter gives the duration and the cycle counter gives the
- * launch's number. */
+ * launch's number. With MOCK_WASTE set, the counters instead show bank conflicts. */
 #include <stdlib.h>
 #include <string.h>
 
@@ -22,6 +22,7 @@ static uint64_t profiled_nanoseconds;
 
 void profile_launch(uint64_t nanoseconds) {
     const size_t number = __atomic_fetch_add(&launches, 1, __ATOMIC_RELAXED);
+    patch_launch();
     if (is_started) {
         profiled++;
         profiled_number = number;
@@ -29,9 +30,19 @@ void profile_launch(uint64_t nanoseconds) {
     }
 }
 
-static bool is_mocked_as(const char *text) {
+bool is_mocked_as(const char *text) {
     const char *chosen = getenv("MOCK_COUNTERS");
     return chosen && strstr(text, chosen);
+}
+
+/* These are the counters of a kernel that L1 limits, because nine passes in ten are conflicts. */
+static uint64_t wasteful_value(const char *name) {
+    if (strstr(name, "bank_conflicts"))
+        return 450000;
+    if (strstr(name, "lsu_wavefronts") || strstr(name, "sm__cycles_") ||
+        strstr(name, "warps_active") || strstr(name, ".sum.peak"))
+        return 1000000;
+    return strstr(name, "l1tex__throughput") ? 95 : 1;
 }
 
 // NOLINTBEGIN(readability-inconsistent-declaration-parameter-name)
@@ -107,11 +118,17 @@ cuptiProfilerHostEvaluateToGpuValues(CUpti_Profiler_Host_EvaluateToGpuValues_Par
         uint64_t value = strlen(name);
         if (strstr(name, "time_duration"))
             value = profiled_nanoseconds;
+        else if (getenv("MOCK_WASTE"))
+            value = wasteful_value(name);
         else if (strstr(name, "cycles_elapsed"))
             value = profiled_number;
         parameters->pMetricValues[i] = (double)value;
     }
     return CUPTI_SUCCESS;
+}
+
+CUresult cuCtxSynchronize(void) {
+    return CUDA_SUCCESS;
 }
 
 /* Every kernel takes one pointer. */

@@ -35,6 +35,7 @@ static void add_sample(il_kernel_profile *kernel, const il_launch_metrics *metri
     for (size_t i = 0; i < IL_MAX_LAUNCH_BUFFERS; i++)
         il_add_buffer(sum, metrics->buffers[i]);
     sum->buffer_bytes = il_max(sum->buffer_bytes, metrics->buffer_bytes);
+    il_copy_wasteful_lines(sum, metrics);
 }
 
 static void take_mean(il_kernel_profile *kernel) {

@@ -2,6 +2,8 @@
 
 #include <math.h>
 
+#include "advise/advice.h"
+
 /* A smaller gain is within the model's error. */
 static const double LEAST_SPEEDUP = 1.15;
 
@@ -104,6 +106,9 @@ static void describe_change(il_graph_edit *edit, const il_kernel_profile *kernel
                   il_bottlenecks[il_bottleneck_of(&load)].text);
     else
         IL_APPEND(edit->evidence, ": a guess, since no counters show its next limit.");
+    const char *lines = edit->strategy->lines ? edit->strategy->lines(kernel) : "";
+    if (*lines)
+        IL_APPEND(edit->evidence, " The waste is greatest at %s.", lines);
 }
 
 static void add_doubt(il_graph_edit *edit, const il_kernel_profile *kernel) {
@@ -150,6 +155,17 @@ static void explain(il_graph_edit *edit, const change *changes, size_t count) {
         if (changes[i].saved > 0)
             add_doubt(edit, &kernels[i]);
     }
+}
+
+bool il_has_fault_on_lines(const il_kernel_profile *kernel) {
+    for (const il_strategy *const *strategy = il_strategies; *strategy; strategy++) {
+        il_kernel_load load = kernel->load;
+        if ((*strategy)->lines && is_eligible(kernel, *strategy) &&
+            (*strategy)->remedy(kernel, &load, &(il_phrase){""}) &&
+            speedup_from(kernel, &kernel->load, &load) >= LEAST_SPEEDUP)
+            return true;
+    }
+    return false;
 }
 
 void il_apply_remedy(il_graph_edit *edit) {

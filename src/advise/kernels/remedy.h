@@ -11,6 +11,9 @@
  * roofline, and that has the counters which the strategy needs. */
 void il_apply_remedy(il_graph_edit *edit);
 
+/* Returns whether the kernel has a fault whose finding could name lines inside it. */
+bool il_has_fault_on_lines(const il_kernel_profile *kernel);
+
 /* Returns whether the strategy's gain for the kernel is less certain than the model's usual
  * error. */
 bool il_is_guess(const il_kernel_profile *kernel, const il_strategy *strategy);

@@ -19,6 +19,10 @@ static bool spread_over_banks(const il_kernel_profile *k, il_kernel_load *load, 
     return true;
 }
 
+static const char *lines_in(const il_kernel_profile *k) {
+    return k->metrics.wasteful_lines[IL_WASTE_WAVEFRONTS].text;
+}
+
 const il_strategy il_bank_conflicts_strategy = {
     .id = "bank_conflicts",
     .level = IL_MEMORY_ACCESS,
@@ -27,4 +31,5 @@ const il_strategy il_bank_conflicts_strategy = {
     .needs = IL_NEEDS(LOAD_CONFLICTS) | IL_NEEDS(STORE_CONFLICTS) | IL_NEEDS(SHARED_WAVEFRONTS) |
              IL_NEEDS(L1_WAVEFRONTS),
     .remedy = spread_over_banks,
+    .lines = lines_in,
     .apply = il_apply_remedy};

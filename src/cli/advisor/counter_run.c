@@ -5,6 +5,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "advise/kernels/remedy.h"
 #include "cli/advisor/launch_selection.h"
 #include "cli/advisor/rerun.h"
 #include "core/text.h"
@@ -30,6 +31,8 @@ typedef struct counter_run {
     il_launch_selection selection;
     il_counter_requests requests;
     size_t request_count;
+    il_id sample_of[IL_MAX_COUNTER_REQUESTS]; /* It is IL_NONE if a request gave no counters. */
+    const char *run_name;
     int file; /* This file shares the requests with the recorder. */
 } counter_run;
 
@@ -83,7 +86,7 @@ static bool check_exit(counter_run *c, const il_recording *first, const il_rerun
     if (*how && *second->last_error_line && second->interruption == 0)
         IL_APPEND(how, "; it last said \"%s\"", second->last_error_line);
     if (*how)
-        il_trace_warn(c->trace, "the second run, for counters, %s", how);
+        il_trace_warn(c->trace, "the %s, %s", c->run_name, how);
     return !*how;
 }
 
@@ -117,6 +120,7 @@ static bool run_again(counter_run *c, const il_recording *recording, const char 
 
 static il_skip_reason collect_request(counter_run *c, size_t index) {
     const il_counter_request *request = &c->requests.items[index];
+    c->sample_of[index] = IL_NONE;
     if (request->state == IL_COUNTERS_PENDING)
         return IL_SKIP_NOT_LAUNCHED;
     if (request->metrics.has_host_memory) {
@@ -131,7 +135,8 @@ static il_skip_reason collect_request(counter_run *c, size_t index) {
     const double recorded = recorded_seconds(c, index);
     if (il_fmax(read, recorded) > SAME_WORK_FACTOR * il_fmin(read, recorded) + SAME_WORK_SECONDS)
         return IL_SKIP_OTHER_WORK;
-    il_trace_add_counter_sample(c->trace, c->selection.ops[index], &request->metrics);
+    c->sample_of[index] =
+        il_trace_add_counter_sample(c->trace, c->selection.ops[index], &request->metrics);
     return IL_SKIP_NONE;
 }
 
@@ -191,9 +196,52 @@ static void warn_of_profiler_error(const counter_run *c) {
             c->requests.reason);
 }
 
+/* ---- The third run, which finds the lines inside kernels ---- */
+
+/* Requests again one launch of each kernel that needs lines, and returns how many those are. */
+static size_t request_lines(counter_run *c) {
+    il_kernels kernels = il_kernels_of(c->trace);
+    bool *is_requested = IL_NEW(bool, kernels.all.count);
+    size_t count = 0;
+    for (size_t i = 0; i < c->request_count; i++) {
+        const il_id kernel = kernels.of_op[c->selection.ops[i]];
+        const bool is_wanted = c->sample_of[i] != IL_NONE && kernel < kernels.all.count &&
+                               !is_requested[kernel] &&
+                               il_has_fault_on_lines(&kernels.all.items[kernel]);
+        c->requests.items[i].state = is_wanted ? IL_COUNTERS_PENDING : IL_COUNTERS_FAILED;
+        if (is_wanted)
+            is_requested[kernel] = true;
+        count += is_wanted;
+    }
+    free(is_requested);
+    il_kernels_free(&kernels);
+    return count;
+}
+
+static void find_lines(counter_run *c, const il_recording *recording, const char *directory) {
+    const size_t count = c->requests.has_line_tables ? request_lines(c) : 0;
+    if (count == 0)
+        return;
+    fprintf(stderr, "interlace: running %s a third time, for the lines inside %zu kernel%s\n",
+            recording->command[0], count, count == 1 ? "" : "s");
+    c->run_name = "third run, for the lines inside kernels";
+    c->requests.finds_lines = true;
+    *c->requests.reason = '\0';
+    run_again(c, recording, directory);
+    if (*c->requests.reason)
+        il_trace_warn(c->trace, "some lines inside kernels could not be found (%.255s)",
+                      c->requests.reason);
+    for (size_t i = 0; i < c->request_count; i++) {
+        if (c->requests.items[i].state == IL_COUNTERS_READ && c->sample_of[i] != IL_NONE)
+            il_copy_wasteful_lines(&c->trace->samples.items[c->sample_of[i]].metrics,
+                                   &c->requests.items[i].metrics);
+    }
+}
+
 void il_read_counters(const il_recording *recording, const char *directory, il_trace *trace) {
     counter_run *c = IL_NEW(counter_run, 1);
     c->trace = trace;
+    c->run_name = "second run, for counters";
     double from;
     double to;
     if (!recording->window || il_find_window(recording->window, trace, &from, &to) != IL_OK) {
@@ -218,5 +266,7 @@ void il_read_counters(const il_recording *recording, const char *directory, il_t
         if (!is_explained || (skip_reason != IL_SKIP_NOT_LAUNCHED && skip_reason != IL_SKIP_FAILED))
             warn_of_skipped(c, skip_reason);
     }
+    if (!is_explained)
+        find_lines(c, recording, directory);
     free(c);
 }

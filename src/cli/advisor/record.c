@@ -82,7 +82,9 @@ const il_command il_record_command = {
                 {"--counters",
                  .help =
                      "run the command twice, the second time to read the GPU's counters for its\n"
-                     "longest kernels. Advice on the inside of kernels needs them."},
+                     "longest kernels. Advice on the inside of kernels needs them. Code built "
+                     "with\n"
+                     "-lineinfo may be run a third time, to find the lines that waste accesses."},
             [FLAG_NO_SAMPLES] = IL_NO_SAMPLES_FLAG,
         },
     .operand_kind = IL_CLI_PROGRAM,

@@ -109,10 +109,11 @@ il_status il_record(il_recording *recording, il_trace *trace) {
     recording->input_offset = il_input_offset();
     const int input_watch = recording->reads_counters ? il_watch_input() : -1;
     if (recording->reads_counters && *directory)
-        fprintf(stderr,
-                "interlace: %s will run twice: as it is, and then with its output hidden, to read "
-                "the GPU's counters\n",
-                recording->command[0]);
+        fprintf(
+            stderr,
+            "interlace: %s will run twice: as it is, and then with its output hidden, to read "
+            "the GPU's counters (and once more if kernels built with -lineinfo waste accesses)\n",
+            recording->command[0]);
     il_host_sampler *sampler =
         *directory && !recording->takes_no_samples ? il_host_sampler_start(directory) : NULL;
     trace->epoch = nanoseconds_since_1970();
