@@ -220,22 +220,52 @@ const il_fix_row il_fix_table[] = {
      .code = "import os\n"
              "os.environ.pop(\"XLA_PYTHON_CLIENT_ALLOCATOR\", None)   # before JAX uses the GPU"},
 
+    {FOR(repeated_upload, PLAIN_CUDA), .facts = IL_FACT_SENT_BACK | IL_FACT_DISPLACED,
+     .fix = "Keep the data on the GPU. In place of the upload, copy it from device to device, "
+            "before its old buffer is freed or reused.",
+     .code = "cudaMemcpy(to, old, bytes, cudaMemcpyDeviceToDevice);   // before cudaFree(old)"},
+    {FOR(repeated_upload, PLAIN_CUDA), .facts = IL_FACT_SENT_BACK | IL_FACT_MAYBE_WRITTEN,
+     .assumption = "No kernel in between writes the GPU's copy, which the trace cannot show. The "
+                   "host's is unchanged (only samples were compared)."},
+    {FOR(repeated_upload, PLAIN_CUDA), .facts = IL_FACT_SENT_BACK,
+     .assumption = "The host does not change the data (only samples were compared).",
+     .fix = "Keep the data on the GPU, and leave out the upload.",
+     .code = "cudaMemcpy(host, on_gpu, bytes, cudaMemcpyDeviceToHost);   // if the host reads it",
+     .with_interlace = ""},
+    {FOR(repeated_upload, PLAIN_CUDA), .facts = IL_FACT_DISPLACED,
+     .fix = "Upload it once, into a buffer of its own that is never freed, and copy from there.",
+     .code = "cudaMemcpy(kept, table, bytes, cudaMemcpyHostToDevice);    // once\n"
+             "cudaMemcpy(used, kept, bytes, cudaMemcpyDeviceToDevice);   // for each upload"},
     {FOR(repeated_upload, PLAIN_CUDA), .facts = IL_FACT_MAYBE_WRITTEN,
      .assumption = "No kernel in between writes the GPU's copy, which the trace cannot show. The "
                    "host's is unchanged (only samples were compared), and the GPU has room.",
      .fix = "Upload it once. If a kernel writes it, restore it from a second copy on the GPU.",
      .code = "cudaMemcpy(kept, table, bytes, cudaMemcpyHostToDevice);    // once\n"
              "cudaMemcpy(used, kept, bytes, cudaMemcpyDeviceToDevice);   // if a kernel writes it"},
+    {FOR(repeated_upload, PLAIN_CUDA), .facts = IL_FACT_DISPLACED,
+     .assumption =
+         "It is unchanged on the host (only samples were compared), and the GPU has room."},
     {FOR(repeated_upload, PLAIN_CUDA), .fix = "Upload it once, and keep it on the GPU.",
      .code = "cudaMemcpy(table_on_gpu, table, bytes, cudaMemcpyHostToDevice);   // before the loop",
      .with_interlace =
          "il_pipeline_add(p, IL_ARRAY(.in = table_on_gpu, ...));   // it is used where it lies"},
+    {FOR(repeated_upload, PYTORCH), .facts = IL_FACT_SENT_BACK,
+     .fix = "Keep the tensor on the GPU, and use it in place of the uploaded one. Where either is "
+            "changed in place, use x.clone().",
+     .code = "host = x.cpu()   # if the host reads it; go on with x, not host.to(\"cuda\")"},
     {FOR(repeated_upload, PYTORCH),
      .fix = "Upload it once. Where the loop changes it in place, work on table.clone().",
      .code = "table = table.to(\"cuda\")   # before the loop; in a module, use register_buffer"},
+    {FOR(repeated_upload, CUPY), .facts = IL_FACT_SENT_BACK,
+     .fix = "Keep the array on the GPU, and use it in place of the uploaded one. Where either is "
+            "changed in place, use x.copy().",
+     .code = "array = x.get()   # if the host reads it; go on with x, not cupy.asarray(array)"},
     {FOR(repeated_upload, CUPY),
      .fix = "Upload it once. Where the loop changes it in place, work on table.copy().",
      .code = "table = cupy.asarray(table)   # before the loop; asarray then returns it as it is"},
+    {FOR(repeated_upload, JAX), .facts = IL_FACT_SENT_BACK,
+     .fix = "Keep the array on the GPU, and use it in place of the uploaded one.",
+     .code = "array = jax.device_get(x)   # if the host reads it; go on with x, not array"},
     {FOR(repeated_upload, JAX),
      .assumption = "It is unchanged on the host (only samples were compared), is not donated, and "
                    "the GPU has room.",

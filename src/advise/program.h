@@ -32,7 +32,9 @@ typedef enum il_fact {
     IL_FACT_SHARDED = 1 << 8,       /* The collectives gather or scatter shards. */
     IL_FACT_EXCHANGE = 1 << 9,      /* The ranks send and receive, as in an all-to-all. */
     IL_FACT_HOST_WORK = 1 << 10,    /* A rank is late because of its host's own work. */
-    IL_FACT_SLOW_CALLS = 1 << 11    /* A rank is late because of its CUDA calls. */
+    IL_FACT_SLOW_CALLS = 1 << 11,   /* A rank is late because of its CUDA calls. */
+    IL_FACT_SENT_BACK = 1 << 12,    /* The uploads send data that was downloaded. */
+    IL_FACT_DISPLACED = 1 << 13,    /* The GPU's copy of that data is elsewhere, or is gone. */
 } il_fact;
 
 typedef unsigned il_situation;

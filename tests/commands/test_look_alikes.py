@@ -189,6 +189,53 @@ def test_a_last_download_shows_that_the_earlier_uploads_were_needed(advise_on, r
     assert every_id(advise_on(p)).count("repeated_upload") == found
 
 
+@pytest.mark.parametrize(
+    ("to", "frees", "work", "moves"),
+    [
+        (GPU, False, 0, False),
+        (2 * GPU, False, 0, True),
+        (GPU, True, 0, True),
+        (GPU, False, 2500, False),
+    ],
+)
+def test_data_that_is_sent_back_has_its_own_fix(advise_on, to, frees, work, moves):
+    p = Program()
+    for step in range(20):
+        p.launch(500)
+        p.copy("DtoH", 64 * MIB, contents=1 + step, places=(HOST, GPU))
+        p.work(work)
+        if frees:
+            p.free(**{"from": hex(GPU)})
+            p.malloc(to=hex(to), bytes=128 * MIB)
+        p.copy("HtoD", 64 * MIB, contents=1 + step, places=(3 * HOST, to))
+    (finding,) = repeats(advise_on(p))
+    assert finding["fix"].startswith("Keep the data on the GPU")
+    assert ("cudaMemcpyDeviceToDevice" in finding["code"]["cuda"]) == moves
+    assert finding["less_certain"] == ("host worked" in finding["assumption"]) == (work > 0)
+    assert "table" not in str(finding["code"])
+
+
+@pytest.mark.parametrize(
+    ("between", "is_intact"),
+    [
+        (lambda p: p.free(**{"from": hex(GPU)}), False),
+        (lambda p: p.free(**{"from": hex(2 * GPU)}), True),
+        (lambda p: p.malloc(5, "cudaFreeAsync"), False),
+        (lambda p: p.copy("HtoD", MIB, places=(3 * HOST, GPU + 9 * MIB)), False),
+        (lambda p: p.copy("HtoD", MIB, places=(3 * HOST, GPU)), True),
+    ],
+)
+def test_a_free_or_another_upload_ends_the_gpus_copy(advise_on, between, is_intact):
+    p = Program()
+    for _ in range(10):
+        p.malloc(to=hex(GPU), bytes=128 * MIB)
+        p.copy("HtoD", 64 * MIB, contents=5, places=(HOST, GPU + MIB))
+        between(p)
+    (finding,) = repeats(advise_on(p))
+    assert ("intact" in finding["assumption"]) == is_intact
+    assert ("a buffer of its own" in finding["fix"]) != is_intact
+
+
 def test_two_arrays_with_equal_contents_are_both_needed(advise_on):
     p = Program()
     p.copy("HtoD", 64 * MIB, contents=5, places=(HOST, GPU))
