@@ -72,12 +72,31 @@ static bool generates(const il_trace *trace, const il_loop *loop) {
                : il_trace_mentions(trace, "transformers/generation/");
 }
 
+/* Only the names of kernels and operators are searched for a backward pass. Python functions that
+ * inference calls have such names too, as for backward compatibility. */
+static bool trains(const il_trace *trace) {
+    static const char *const parts[] = {"*_backward*", "*Backward*", "*wgrad*",
+                                        "*multi_tensor_apply*", NULL};
+    bool *is_searched = IL_NEW(bool, trace->names.keys.count);
+    IL_EACH(const il_gpu_op, op, trace->ops)
+        is_searched[op->name] = true;
+    IL_EACH(const il_trace_range, range, trace->ranges) {
+        if (range->kind == IL_RANGE_OPERATOR)
+            is_searched[range->name] = true;
+    }
+    bool is_found = MENTIONS(trace, "run_backward", "Optimizer.step");
+    for (il_id id = 0; id < trace->names.keys.count && !is_found; id++)
+        is_found = is_searched[id] && il_matches_any(il_name(trace, id), parts);
+    free(is_searched);
+    return is_found;
+}
+
 il_situation il_situation_of(const il_trace *trace, il_framework framework, const il_loop *loop) {
     if (framework != IL_PYTORCH)
         return 0;
     const il_situation loader =
         MENTIONS(trace, "DataLoader", "utils/data/dataloader.py") ? IL_FACT_HAS_LOADER : 0;
-    if (MENTIONS(trace, "_backward", "Backward", "wgrad", "multi_tensor_apply", "Optimizer.step"))
+    if (trains(trace))
         return loader | IL_FACT_TRAINS;
     return loader | (generates(trace, loop) ? IL_FACT_GENERATES : 0);
 }

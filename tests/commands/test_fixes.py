@@ -206,6 +206,21 @@ def test_generation_needs_a_static_cache_and_a_classifier_does_not(advise_on, pr
     assert finding["evidence"].startswith(f"{39 * (51 if prompt_bytes else 49)} launches")
 
 
+@pytest.mark.parametrize(
+    ("category", "name", "trains"),
+    [
+        ("python_function", "modeling_utils.py(1354): _backward_compatibility", False),
+        ("host_sample", "main at t.py:3, through BackwardHook at torch/utils/hooks.py:93", False),
+        ("host_sample", "main at t.py:9, through _engine_run_backward at graph.py:820", True),
+        ("cpu_op", "AddmmBackward0", True),
+    ],
+)
+def test_only_a_backward_pass_shows_training(advise_on, category, name, trains):
+    p = generate()
+    p.span(category, name, 0, 1)
+    assert ("cache_implementation" in code_of(advise_on(p)["findings"][0])) != trains
+
+
 @pytest.mark.parametrize(("shares_buffer", "slowness"), [(True, 1.5), (False, 1.5), (False, 2.01)])
 def test_cupy_fills_its_buffer_for_each_repeated_upload(advise_on, shares_buffer, slowness):
     advice, twin = (advise_on(cupy_loop(size, shares_buffer, slowness)) for size in (32 * MIB, 0))
