@@ -470,22 +470,47 @@ const il_fix_row il_fix_table[] = {
          "cudaStreamWaitEvent(side, ready, 0);\n"
          "ncclAllReduce(piece[i], piece[i], n, ncclFloat, ncclSum, comm, side);\n"
          "cudaEventRecord(done, side);  cudaStreamWaitEvent(s, done, 0);   // after the last"},
+    {FOR(exposed_communication, PYTORCH), .facts = IL_FACT_SHARDED | IL_FACT_FULLY_SHARD,
+     .fix = "Gather the next layer while this one computes. That needs fully_shard on each layer, "
+            "and not only on the whole model.",
+     .code =
+         "from torch.distributed.fsdp import FSDPModule\n"
+         "blocks = [m for m in model.modules() if isinstance(m, FSDPModule) and m is not model]\n"
+         "for a, b in zip(blocks, blocks[1:]): a.set_modules_to_forward_prefetch([b])"},
+    {FOR(exposed_communication, PYTORCH), .facts = IL_FACT_SHARDED | IL_FACT_FSDP_WRAPPER,
+     .fix = "Gather the next layer while this one computes. Add these options where you create "
+            "FullyShardedDataParallel, with an auto_wrap_policy that wraps each layer.",
+     .code =
+         "from torch.distributed.fsdp import BackwardPrefetch\n"
+         "options = dict(forward_prefetch=True, backward_prefetch=BackwardPrefetch.BACKWARD_PRE)"},
     {FOR(exposed_communication, PYTORCH), .facts = IL_FACT_SHARDED,
-     .code = "from torch.distributed.fsdp import fully_shard\n"
-             "for block in blocks: fully_shard(block)   # the model's repeated layers\n"
-             "fully_shard(model)\n"
-             "for a, b in zip(blocks, blocks[1:]): a.set_modules_to_forward_prefetch([b])"},
+     .fix = "Start each gather or scatter early, and wait for it only where its result is used. If "
+            "a library makes these calls, look for its option to overlap them.",
+     .code = "work = torch.distributed.all_gather_into_tensor(received, sent, async_op=True)\n"
+             "y = independent_layer(x)\n"
+             "work.wait()   # just before `received` is used"},
     {FOR(exposed_communication, PYTORCH), .facts = IL_FACT_EXCHANGE,
      .code =
          "work = torch.distributed.all_to_all_single(received, sent, async_op=True)   # or isend\n"
          "y = independent_layer(x)\n"
          "work.wait()   # just before `received` is used"},
-    {FOR(exposed_communication, PYTORCH),
+    {FOR(exposed_communication, PYTORCH), .facts = IL_FACT_ALL_REDUCE | IL_FACT_DDP,
+     .fix = "DistributedDataParallel already reduces beside the backward pass. Send fewer bytes, "
+            "unless the model has a hook already, or accumulate gradients under model.no_sync().",
      .code =
          "from torch.distributed.algorithms.ddp_comm_hooks import default_hooks as hooks\n"
-         "from torch.nn.parallel import DistributedDataParallel as DDP\n"
-         "model = DDP(model, gradient_as_bucket_view=True)   # for your own all_reduce calls\n"
          "model.register_comm_hook(None, hooks.bf16_compress_hook)   # half the bytes, rounded"},
+    {FOR(exposed_communication, PYTORCH), .facts = IL_FACT_ALL_REDUCE | IL_FACT_TRAINS,
+     .fix = "Start each all-reduce as soon as its data is ready, and wait for it only where its "
+            "result is used. If your own calls reduce the gradients, DistributedDataParallel can "
+            "replace them."},
+    {FOR(exposed_communication, PYTORCH),
+     .fix = "Start each collective as soon as its data is ready, and wait for it only where its "
+            "result is used. If a library makes these calls, look for its option to overlap them, "
+            "or divide the model among fewer GPUs.",
+     .code = "work = torch.distributed.all_reduce(sent, async_op=True)   # or another collective\n"
+             "y = independent_layer(x)\n"
+             "work.wait()   # just before `sent` is used"},
     {FOR(exposed_communication, JAX),
      .fix =
          "Let XLA schedule collectives beside computation. The whole step must be inside one jit.",

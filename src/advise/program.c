@@ -91,12 +91,25 @@ static bool trains(const il_trace *trace) {
     return is_found;
 }
 
+static il_situation wrappers_of(const il_trace *trace) {
+    il_situation found = 0;
+    if (MENTIONS(trace, "DistributedDataParallel", "nn/parallel/distributed.py", "c10d::Reducer"))
+        found |= IL_FACT_DDP;
+    if (MENTIONS(trace, "FSDP::", "fsdp/_fully_shard/", "_composable/fsdp/"))
+        found |= IL_FACT_FULLY_SHARD;
+    if (MENTIONS(trace, "FullyShardedDataParallel", "fsdp/_flat_param.py",
+                 "fsdp/_runtime_utils.py"))
+        found |= IL_FACT_FSDP_WRAPPER;
+    return found;
+}
+
 il_situation il_situation_of(const il_trace *trace, il_framework framework, const il_loop *loop) {
     if (framework != IL_PYTORCH)
         return 0;
-    const il_situation loader =
-        MENTIONS(trace, "DataLoader", "utils/data/dataloader.py") ? IL_FACT_HAS_LOADER : 0;
+    const il_situation uses =
+        wrappers_of(trace) |
+        (MENTIONS(trace, "DataLoader", "utils/data/dataloader.py") ? IL_FACT_HAS_LOADER : 0);
     if (trains(trace))
-        return loader | IL_FACT_TRAINS;
-    return loader | (generates(trace, loop) ? IL_FACT_GENERATES : 0);
+        return uses | IL_FACT_TRAINS;
+    return uses | (generates(trace, loop) ? IL_FACT_GENERATES : 0);
 }

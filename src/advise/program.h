@@ -35,6 +35,11 @@ typedef enum il_fact {
     IL_FACT_SLOW_CALLS = 1 << 11,   /* A rank is late because of its CUDA calls. */
     IL_FACT_SENT_BACK = 1 << 12,    /* The uploads send data that was downloaded. */
     IL_FACT_DISPLACED = 1 << 13,    /* The GPU's copy of that data is elsewhere, or is gone. */
+    IL_FACT_ALL_REDUCE = 1 << 14,   /* The collectives are all-reduces. */
+    /* These describe how the program wraps its model. */
+    IL_FACT_DDP = 1 << 15,
+    IL_FACT_FULLY_SHARD = 1 << 16,
+    IL_FACT_FSDP_WRAPPER = 1 << 17 /* It uses the older FullyShardedDataParallel. */
 } il_fact;
 
 typedef unsigned il_situation;

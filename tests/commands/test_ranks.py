@@ -116,12 +116,27 @@ def test_communication_with_nothing_to_hide_behind_is_the_limit(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("name", "code"),
-    [(ALL_REDUCE, "DistributedDataParallel"), (ALL_GATHER, "fully_shard"), (SEND_RECEIVE, "async")],
+    ("name", "operator", "code"),
+    [
+        (ALL_REDUCE, "DistributedDataParallel.forward", "register_comm_hook"),
+        (ALL_REDUCE, "AddmmBackward0", "all_reduce(sent, async_op=True)"),
+        (ALL_REDUCE, "aten::mm", "all_reduce(sent, async_op=True)"),
+        ("ncclDevKernel_Broadcast_RING_LL", "DistributedDataParallel.forward", "async_op=True"),
+        (ALL_GATHER, "FSDP::pre_forward", "set_modules_to_forward_prefetch"),
+        (ALL_GATHER, "FullyShardedDataParallel.forward", "forward_prefetch=True"),
+        (ALL_GATHER, "aten::mm", "all_gather_into_tensor"),
+        (SEND_RECEIVE, "aten::mm", "all_to_all_single"),
+    ],
 )
-def test_the_fix_fits_the_collective(tmp_path, name, code):
-    advice = advise(*Job(2, plain(transfer=3000, name=name)).save(tmp_path))
-    assert code in finding(advice, "exposed_communication")["code"]["pytorch"]
+def test_the_fix_fits_the_collective_and_the_program(tmp_path, name, operator, code):
+    job = Job(2, plain(transfer=3000, name=name))
+    for each in ("aten::mm", operator):
+        job.ranks[0].add("cpu_op", each, 0, 1)
+    found = finding(advise(*job.save(tmp_path)), "exposed_communication")
+    assert code in found["code"]["pytorch"]
+    assert "model =" not in found["code"]["pytorch"]
+    assert "fully_shard(" not in found["code"]["pytorch"]
+    assert ("gradients" in found["fix"]) == (name == ALL_REDUCE and operator != "aten::mm")
 
 
 def test_a_jax_program_gets_xlas_flags(tmp_path):

@@ -75,13 +75,19 @@ def torch_variables(torch: Any, device: str) -> dict[str, Any]:
     return names | {"pinned": names["host"].half()}
 
 
-def join_job(torch: Any, names: dict[str, Any], request: Any) -> None:
+def join_job(torch: Any, names: dict[str, Any], code: str, request: Any) -> None:
     """Makes this the only rank of a job, whose collectives do nothing and open no socket."""
     store = importlib.import_module("torch.testing._internal.distributed.fake_pg").FakeStore()
     torch.distributed.init_process_group("fake", store=store, rank=0, world_size=1)
     request.addfinalizer(torch.distributed.destroy_process_group)
-    names["blocks"] = [torch.nn.Linear(2, 2).to(names["x"].device) for _ in range(2)]
-    names["model"] = torch.nn.Sequential(*names["blocks"])
+    blocks = [torch.nn.Linear(2, 2).to(names["x"].device) for _ in range(2)]
+    names["model"] = torch.nn.Sequential(*blocks)
+    # Such code is printed only for a program that has wrapped its model already.
+    if "register_comm_hook" in code:
+        names["model"] = torch.nn.parallel.DistributedDataParallel(names["model"])
+    if "FSDPModule" in code:
+        for module in (*blocks, names["model"]):
+            importlib.import_module("torch.distributed.fsdp").fully_shard(module)
 
 
 def on_the_cpu(code: str) -> str:
@@ -115,7 +121,7 @@ def test_it_runs(module, code, monkeypatch, tmp_path, request):
     if not has_gpu and ("torch.cuda." in code or "reduce-overhead" in code):
         pytest.skip("needs a GPU's streams or graphs")
     if "torch.distributed" in code:
-        join_job(framework, names, request)
+        join_job(framework, names, code, request)
     if "interlace.load(" in code:
         names |= {"path": tmp_path / "w.safetensors", "pickled": tmp_path / "w.pt"}
         names["interlace"] = interlace

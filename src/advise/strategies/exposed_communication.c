@@ -56,6 +56,8 @@ static void describe(il_graph_edit *edit, const gpu_state *worst, const il_rank_
         edit->situation |= IL_FACT_SHARDED;
     else if (kind == IL_SEND_RECEIVE)
         edit->situation |= IL_FACT_EXCHANGE;
+    else if (kind == IL_ALL_REDUCE || kind == IL_UNNAMED_COLLECTIVE)
+        edit->situation |= IL_FACT_ALL_REDUCE;
     IL_APPEND(edit->evidence, "Nothing computed for %s of %zu transfer%s",
               il_seconds_text(worst->exposed).text, worst->kernels, il_plural(worst->kernels));
     if (ranks->order.count > 1)
