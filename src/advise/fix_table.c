@@ -7,6 +7,9 @@
 
 #define FOR(id, where) .strategy = &il_##id##_strategy, .framework = IL_##where
 
+#define KEEP_ARGUMENTS                                                                             \
+    " Keep the loader's other arguments, such as shuffle, sampler and collate_fn."
+
 const il_fix_row il_fix_table[] = {
     {FOR(pageable, PLAIN_CUDA), .facts = IL_FACT_STAGED,
      .assumption = "Several CPU cores are free to stage the data.",
@@ -31,7 +34,8 @@ const il_fix_row il_fix_table[] = {
     {FOR(pageable, PYTORCH), .facts = IL_FACT_BATCHES,
      .assumption =
          "The batches come from a DataLoader, and its one thread for pinning keeps up with them.",
-     .fix = "Let the loader pin its batches. It needs workers to do that in the background.",
+     .fix = "Let the loader pin its batches. It needs workers to do that in the "
+            "background." KEEP_ARGUMENTS,
      .code = "loader = DataLoader(dataset, batch_size, num_workers=8, pin_memory=True)\n"
              "x = x.to(\"cuda\", non_blocking=True)"},
     {FOR(pageable, PYTORCH), .facts = IL_FACT_STAGED,
@@ -300,7 +304,8 @@ const il_fix_row il_fix_table[] = {
      .assumption = "The shapes repeat, and the host's time between launches is overhead. Compiling "
                    "takes seconds to minutes once, which the gain leaves out.",
      .fix = "Compile the model, in the mode that launches it as a CUDA graph.",
-     .code = "model = torch.compile(model, mode=\"reduce-overhead\")"},
+     .code =
+         "model.compile(mode=\"reduce-overhead\")   # in place, so state_dict() keeps its keys"},
     {FOR(launch_bound, CUPY),
      .fix = "Capture a step in a CUDA graph once, and launch that. The step must update its arrays "
             "in place, and copy nothing to or from the host. cupy.fuse joins elementwise kernels.",
@@ -321,10 +326,11 @@ const il_fix_row il_fix_table[] = {
              "current = next[(i + 1) % workers].get();",
      .with_interlace = "il_job_submit(job);   // from each thread that has prepared its input"},
     {FOR(host_bound, PYTORCH), .facts = IL_FACT_BATCHES | IL_FACT_HAS_LOADER,
-     .fix = "Give the loader more workers, so that they prepare batches while the GPU works.",
+     .fix = "Give the loader more workers, so that they prepare batches while the GPU works. Keep "
+            "its other arguments, such as shuffle, sampler, collate_fn and pin_memory.",
      .code = "loader = DataLoader(dataset, batch_size, num_workers=8, persistent_workers=True)"},
     {FOR(host_bound, PYTORCH), .facts = IL_FACT_BATCHES | IL_FACT_TRAINS,
-     .fix = "Prepare the batches in a DataLoader's workers, while the GPU works.",
+     .fix = "Prepare the batches in a DataLoader's workers, while the GPU works." KEEP_ARGUMENTS,
      .code = "loader = DataLoader(dataset, batch_size, num_workers=8, persistent_workers=True)"},
     {FOR(host_bound, PYTORCH),
      .fix = "Move that work out of the loop, or do it for the next step on another thread.",
@@ -532,6 +538,8 @@ const il_fix_row il_fix_table[] = {
             "throttled or shared: nvidia-smi -q -d PERFORMANCE,PIDS",
      .code = "first = count * rank / ranks;  last = count * (rank + 1) / ranks;   // by cost"},
     {FOR(straggler, PYTORCH), .facts = IL_FACT_HOST_WORK,
+     .fix = "Move that work off the thread that launches, or let all ranks do it in the same "
+            "step." KEEP_ARGUMENTS,
      .code =
          "import gc, threading   # use the line that fits the place above\n"
          "loader = DataLoader(data, batch_size, sampler=sampler, num_workers=8, pin_memory=True)\n"
@@ -546,6 +554,7 @@ const il_fix_row il_fix_table[] = {
          "mine = order[: len(order) // world_size * world_size][rank::world_size]\n"
          "batches = [mine[i : i + batch_size] for i in range(0, len(mine), batch_size)]\n"
          "import random; random.Random(epoch).shuffle(batches)   # the same on every rank\n"
+         "# Keep your other arguments, except batch_size, shuffle, sampler and drop_last.\n"
          "loader = DataLoader(data, batch_sampler=batches, collate_fn=collate)"},
     {FOR(straggler, JAX), .facts = IL_FACT_HOST_WORK,
      .code = "from concurrent.futures import ThreadPoolExecutor\n"

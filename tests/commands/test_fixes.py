@@ -172,6 +172,19 @@ def test_a_loader_that_pins_also_releases_the_workers_batches(advise_on, after_u
     assert predicted == pytest.approx(twin["summary"]["step_us"], rel=0.02)
 
 
+@pytest.mark.parametrize("has_loader", [False, True])
+def test_a_fix_that_makes_a_loader_says_to_keep_its_arguments(advise_on, has_loader):
+    p = Program()
+    p.work(1, "enumerate(DataLoader)" if has_loader else None)
+    for step in range(10):
+        p.work(9000)
+        upload(p, 16 * MIB, 100 + step)
+        p.launch(500, name=BACKWARD)
+    findings = [f for f in advise_on(p)["findings"] if "DataLoader(" in code_of(f)]
+    assert {f["id"] for f in findings} == {"pageable", "host_bound"}
+    assert all("other arguments, such as shuffle" in f["fix"] for f in findings)
+
+
 def test_the_batches_of_a_loop_come_before_the_weights(advise_on):
     finding = advise_on(train(checkpoint()))["findings"][0]
     assert "pin_memory=True" in code_of(finding)
@@ -197,7 +210,7 @@ def test_a_training_step_is_never_cut_into_chunks(advise_on):
 
 
 @pytest.mark.parametrize(
-    ("prompt_bytes", "code"), [(0, 'cache_implementation = "static"'), (1024, "torch.compile(")]
+    ("prompt_bytes", "code"), [(0, 'cache_implementation = "static"'), (1024, "model.compile(")]
 )
 def test_generation_needs_a_static_cache_and_a_classifier_does_not(advise_on, prompt_bytes, code):
     finding = advise_on(generate(prompt_bytes))["findings"][0]
