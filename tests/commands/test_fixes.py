@@ -251,6 +251,29 @@ def test_a_generating_model_chooses_its_token_while_the_graph_runs(advise_on):
     assert slow == pytest.approx(quick, abs=1)
 
 
+@pytest.mark.parametrize(
+    ("ranges", "can_move"),
+    [
+        ([("user_annotation", "DistributedDataParallel.forward"), ("cpu_op", "aten::cat")], False),
+        ([("user_annotation", "Optimizer.step#SGD.step")], False),
+        ([("cpu_op", "autograd::engine::evaluate_function: MmBackward0")], False),
+        ([("host_sample", "main at t.py:9, through SGD.step at torch/optim/sgd.py:1")], False),
+        ([("host_sample", "main at t.py:9, through resize at PIL/Image.py:1")], True),
+        ([("user_annotation", "enumerate(DataLoader)"), ("cpu_op", "aten::stack")], True),
+        ([("user_annotation", "Optimizer.step#SGD.step"), ("user_annotation", "tokenize")], True),
+        ([("cpu_op", "aten::stack")], True),
+    ],
+)
+def test_a_frameworks_own_work_cannot_be_done_ahead(advise_on, ranges, can_move):
+    p = Program()
+    for _ in range(10):
+        p.launch(500, name=TORCH)
+        for depth, (category, name) in enumerate(ranges, 10):
+            p.span(category, name, p.now + depth, (9000 - 2 * depth) * (category != "host_sample"))
+        p.work(9000)
+    assert ("host_bound" in every_id(advise_on(p))) == can_move
+
+
 def test_cupys_own_staging_is_no_work_to_do_ahead(advise_on):
     assert "host_bound" not in every_id(advise_on(cupy_loop(0)))
 

@@ -1,10 +1,10 @@
 /* Finds long periods of host work during which the GPU is idle. The remedy does that work ahead of
  * time, which is impossible for work on the GPU's own output. It does not apply either to set-up
  * before the first kernel, to work that is done only once, to computing a reference for a result,
- * or to filling a ring of staging buffers. */
+ * to filling a ring of staging buffers, or to a framework's own work. */
 #include <math.h>
 
-#include "advise/strategy.h"
+#include "advise/advice.h"
 
 /* Host code goes through a result at least this fast. */
 static const double CONSUMED_BYTES_PER_SECOND = 250e6;
@@ -163,6 +163,7 @@ static idle_gaps idle_gaps_of(const il_graph_edit *edit) {
     ring_state *rings = IL_NEW(ring_state, trace->threads.count);
     copy_interval *intervals = IL_NEW(copy_interval, trace->threads.count);
     const il_gpu_op **next_ops = il_next_ops_of(graph);
+    il_framework_work own = il_framework_work_of(trace, edit->context->framework);
     const bool is_part = il_is_part_of_run(edit);
     const bool only_copies = !has_kernels(trace);
     bool has_launched = is_part;
@@ -176,6 +177,7 @@ static idle_gaps idle_gaps_of(const il_graph_edit *edit) {
             results *r = &by_thread[call->thread];
             movable = step->gap - consume(r, step->gap, is_before_upload);
             movable = il_fmin(movable, step->gap - library_filling_seconds(edit, next));
+            movable = il_fmin(movable, step->gap - il_framework_seconds(&own, call, step->gap));
             const bool is_set_up = !has_launched && !(only_copies && is_before_upload);
             if (is_set_up || fills_buffer(rings[call->thread], step->gap, next))
                 movable = 0;
@@ -202,6 +204,7 @@ static idle_gaps idle_gaps_of(const il_graph_edit *edit) {
     }
     for (size_t i = 0; i < trace->threads.count; i++)
         end_interval(edit, false, &intervals[i], &gaps);
+    il_framework_work_free(&own);
     free(intervals);
     free((void *)next_ops);
     free(rings);
