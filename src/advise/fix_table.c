@@ -178,6 +178,28 @@ const il_fix_row il_fix_table[] = {
              "with stream:\n"
              "    step(x)"},
 
+    {FOR(blocking_sync, PLAIN_CUDA), .facts = IL_FACT_AFTER_UPLOADS,
+     .assumption = "The host leaves an upload's source unchanged until the copy has run.",
+     .fix = "Queue the uploads on the kernels' stream, and do not wait for them. Pass a few values "
+            "as a kernel's arguments.",
+     .code = "cudaMemcpyAsync(on_gpu, host, bytes, cudaMemcpyHostToDevice, s);   // and no wait\n"
+             "kernel<<<grid, block, 0, s>>>(on_gpu);",
+     .with_interlace = ""},
+    {FOR(blocking_sync, PYTORCH), .facts = IL_FACT_AFTER_UPLOADS,
+     .fix = "Upload without waiting, and create constants once or on the GPU. A plain .to() waits "
+            "for all the work that is queued before it.",
+     .code =
+         "x = host.to(\"cuda\", non_blocking=True)\n"
+         "scale = torch.full((), 0.5, device=\"cuda\")   # not torch.tensor(0.5, device=\"cuda\")"},
+    {FOR(blocking_sync, CUPY), .facts = IL_FACT_AFTER_UPLOADS,
+     .fix = "Upload on the current stream, and do not wait for it.",
+     .code = "x.set(array, stream=cupy.cuda.get_current_stream())   # and no synchronize()"},
+    {FOR(blocking_sync, JAX), .facts = IL_FACT_AFTER_UPLOADS,
+     .fix = "Do not wait for an upload. The work that needs it waits on the GPU.",
+     .code = "x = jax.device_put(array)   # and no block_until_ready()"},
+    {FOR(blocking_sync, TENSORFLOW), .facts = IL_FACT_AFTER_UPLOADS,
+     .fix = "Let tf.data upload the batches ahead of time, and create constants once.",
+     .code = "dataset = dataset.apply(tf.data.experimental.prefetch_to_device(\"/gpu:0\"))"},
     {FOR(blocking_sync, PLAIN_CUDA),
      .fix = "Queue the next round first, and read each result from pinned memory one round later.",
      .code = "step<<<..., s>>>(result);  cudaMemcpyAsync(pinned + i, result, ..., s);\n"

@@ -24,22 +24,23 @@ typedef enum il_fact {
     IL_FACT_GENERATES = 1 << 1, /* A language model makes one token in each step. */
     IL_FACT_HAS_LOADER = 1 << 2,
     /* These describe what a strategy found. */
-    IL_FACT_WEIGHTS = 1 << 3,       /* The copies load a model. */
-    IL_FACT_BATCHES = 1 << 4,       /* The copies or the host's work provide each step's input. */
-    IL_FACT_STAGED = 1 << 5,        /* The memory is reused too seldom to be pinned. */
-    IL_FACT_MAYBE_WRITTEN = 1 << 6, /* A kernel may have written the data on the GPU. */
-    IL_FACT_UNSPLIT = 1 << 7,       /* A round's kernels cannot work in chunks. */
-    IL_FACT_SHARDED = 1 << 8,       /* The collectives gather or scatter shards. */
-    IL_FACT_EXCHANGE = 1 << 9,      /* The ranks send and receive, as in an all-to-all. */
-    IL_FACT_HOST_WORK = 1 << 10,    /* A rank is late because of its host's own work. */
-    IL_FACT_SLOW_CALLS = 1 << 11,   /* A rank is late because of its CUDA calls. */
-    IL_FACT_SENT_BACK = 1 << 12,    /* The uploads send data that was downloaded. */
-    IL_FACT_DISPLACED = 1 << 13,    /* The GPU's copy of that data is elsewhere, or is gone. */
-    IL_FACT_ALL_REDUCE = 1 << 14,   /* The collectives are all-reduces. */
+    IL_FACT_WEIGHTS = 1 << 3,        /* The copies load a model. */
+    IL_FACT_BATCHES = 1 << 4,        /* The copies or the host's work provide each step's input. */
+    IL_FACT_STAGED = 1 << 5,         /* The memory is reused too seldom to be pinned. */
+    IL_FACT_MAYBE_WRITTEN = 1 << 6,  /* A kernel may have written the data on the GPU. */
+    IL_FACT_UNSPLIT = 1 << 7,        /* A round's kernels cannot work in chunks. */
+    IL_FACT_SHARDED = 1 << 8,        /* The collectives gather or scatter shards. */
+    IL_FACT_EXCHANGE = 1 << 9,       /* The ranks send and receive, as in an all-to-all. */
+    IL_FACT_HOST_WORK = 1 << 10,     /* A rank is late because of its host's own work. */
+    IL_FACT_SLOW_CALLS = 1 << 11,    /* A rank is late because of its CUDA calls. */
+    IL_FACT_SENT_BACK = 1 << 12,     /* The uploads send data that was downloaded. */
+    IL_FACT_DISPLACED = 1 << 13,     /* The GPU's copy of that data is elsewhere, or is gone. */
+    IL_FACT_ALL_REDUCE = 1 << 14,    /* The collectives are all-reduces. */
+    IL_FACT_AFTER_UPLOADS = 1 << 15, /* The host waits for uploads, and not for results. */
     /* These describe how the program wraps its model. */
-    IL_FACT_DDP = 1 << 15,
-    IL_FACT_FULLY_SHARD = 1 << 16,
-    IL_FACT_FSDP_WRAPPER = 1 << 17 /* It uses the older FullyShardedDataParallel. */
+    IL_FACT_DDP = 1 << 16,
+    IL_FACT_FULLY_SHARD = 1 << 17,
+    IL_FACT_FSDP_WRAPPER = 1 << 18 /* It uses the older FullyShardedDataParallel. */
 } il_fact;
 
 typedef unsigned il_situation;

@@ -274,6 +274,21 @@ def test_a_frameworks_own_work_cannot_be_done_ahead(advise_on, ranges, can_move)
     assert ("host_bound" in every_id(advise_on(p))) == can_move
 
 
+@pytest.mark.parametrize("framework", KERNELS)
+@pytest.mark.parametrize("ways", [["HtoD"], ["DtoH"], ["DtoH", "HtoD"]])
+def test_waits_for_uploads_have_their_own_fix(advise_on, framework, ways):
+    p = Program()
+    for _ in range(100):
+        p.launch(200, name=KERNELS[framework])
+        for way in ways:
+            p.copy(way, 8, stream=LEGACY)
+        p.sync(LEGACY)
+        p.work(80)
+    (finding,) = [f for f in advise_on(p)["findings"] if f["id"] == "blocking_sync"]
+    for text in (finding["evidence"], finding["fix"], finding["assumption"]):
+        assert ("upload" in text.lower()) == ("result" not in text) == (ways == ["HtoD"])
+
+
 def test_cupys_own_staging_is_no_work_to_do_ahead(advise_on):
     assert "host_bound" not in every_id(advise_on(cupy_loop(0)))
 

@@ -1,8 +1,11 @@
 /* Finds loops that synchronise with the GPU before they queue more work, only to fetch a small
- * result. The remedy removes the waits. */
+ * result or to finish an upload. The remedy removes the waits. */
 #include "advise/staging.h"
 
 enum { LEAST_WAITS = 3 };
+
+/* The fix is the one for uploads if this fraction of the waits are for those. */
+static const double MOSTLY = 0.9;
 
 /* This describes the large copies that a thread has queued. */
 typedef struct bulk_copies {
@@ -93,6 +96,7 @@ static void stop_waiting(il_graph_edit *edit, il_host_step *step) {
 typedef struct thread_tasks {
     il_id queued;
     il_id awaited;
+    bool has_download; /* It has queued one since its last wait. */
 } thread_tasks;
 
 /* A wait also orders later work on other streams after the earlier work. Once the wait is removed
@@ -106,9 +110,27 @@ static void keep_order(il_task_graph *graph, const il_host_step *step, thread_ta
             task->lag = task->pause;
         }
         p->queued = (il_id)(task - graph->tasks.items) + 1;
+        p->has_download |= il_op_of(graph, task)->kind == IL_GPU_DOWNLOAD;
     }
     if (stops_waiting)
         p->awaited = p->queued;
+}
+
+/* Returns whether the last thing that the thread queued is an upload, with no download since its
+ * last wait. */
+static bool follows_upload(const il_task_graph *graph, const thread_tasks *p) {
+    return p->queued > 0 && !p->has_download &&
+           il_op_of(graph, &graph->tasks.items[p->queued - 1])->kind == IL_GPU_UPLOAD;
+}
+
+static void describe(il_graph_edit *edit, double waiting, size_t after_uploads) {
+    const bool is_for_uploads = (double)after_uploads >= MOSTLY * (double)edit->marked;
+    edit->situation |= is_for_uploads ? IL_FACT_AFTER_UPLOADS : 0;
+    IL_APPEND(edit->evidence,
+              "The host waited for the GPU %zu times, for %s in all, %s. "
+              "Each time the GPU then had to wait for its next work.",
+              edit->marked, il_seconds_text(waiting).text,
+              is_for_uploads ? "after uploads" : "with no large result to fetch");
 }
 
 static void apply(il_graph_edit *edit) {
@@ -123,6 +145,7 @@ static void apply(il_graph_edit *edit) {
     memset(w.bulk, 0, threads * sizeof *w.bulk);
     thread_tasks *by_thread = IL_NEW(thread_tasks, threads);
     double waiting = 0;
+    size_t after_uploads = 0;
     bool pins = false;
     IL_EACH(il_host_step, step, graph->steps) {
         const il_trace_call *call = il_call_of(graph, step);
@@ -130,21 +153,21 @@ static void apply(il_graph_edit *edit) {
             continue;
         const size_t *count = visit_wait(edit, &w, step);
         const bool stops = count && *count >= LEAST_WAITS;
+        const bool is_wait = step->await != IL_AWAIT_NOTHING || il_role_synchronises(call->role);
         if (stops) {
             waiting += call->end - call->start;
             pins |= needs_pinning(edit, step);
             stop_waiting(edit, step);
         }
-        keep_order(graph, step, &by_thread[call->thread], stops);
+        thread_tasks *tasks = &by_thread[call->thread];
+        keep_order(graph, step, tasks, stops);
+        after_uploads += stops && follows_upload(graph, tasks);
+        tasks->has_download &= !is_wait;
     }
     free(by_thread);
     if (pins)
         il_add_setup(edit, IL_LEAST_PINNING_SECONDS);
-    IL_APPEND(
-        edit->evidence,
-        "The host waited for the GPU %zu times, for %s in all, with no large result to fetch. "
-        "Each time the GPU then had to wait for its next work.",
-        edit->marked, il_seconds_text(waiting).text);
+    describe(edit, waiting, after_uploads);
     il_intern_table_free(&w.sites);
     free(w.counts.items);
     free(w.bulk);
