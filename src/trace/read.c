@@ -86,10 +86,31 @@ static void align_in_time(il_trace *trace, const il_trace_position *first, exten
     all->end = il_fmax(all->end, own.end + shift);
 }
 
+typedef struct left_out {
+    size_t count;
+    char example[200];
+} left_out;
+
+static void leave_out(left_out *files, const char *path) {
+    if (files->count++ == 0)
+        snprintf(files->example, sizeof files->example, "%s", path);
+}
+
+static void note_left_out(il_trace *trace, const left_out *files, const char *rule) {
+    if (files->count > 0)
+        il_trace_warn(trace, "%s; %zu %s%s", rule, files->count,
+                      files->count == 1 ? "is left out: " : "are left out, such as ",
+                      files->example);
+}
+
 typedef struct reading {
     il_trace *trace;
     extent all;
     il_json_faults faults;
+    il_intern_table paths;  /* These are the real paths of the traces that have been read. */
+    il_intern_table stated; /* These are the ranks that those traces state. */
+    left_out named_again;
+    left_out same_rank;
     /* These describe the first trace of the folder or archive that is being read. */
     extent first_in_container;
     size_t first_process;
@@ -134,27 +155,85 @@ static il_status check_same_run(reading *r, extent own, size_t first_process,
                    r->first_path, path, il_seconds_text(gap).text);
 }
 
+/* Returns whether an earlier file has GPU work of a rank that the latest file has some of too, as
+ * the cycles of a profiler's schedule do. Otherwise it notes the file's ranks. */
+static bool repeats_rank(reading *r, const il_trace_position *first) {
+    const il_trace *trace = r->trace;
+    il_intern_table processes = {0};
+    IL_LIST_OF(int) ranks = {0};
+    bool repeats = false;
+    for (size_t i = first->ops; i < trace->ops.count; i++) {
+        const il_id process = il_process_of_op(trace, &trace->ops.items[i]);
+        if (!il_intern_insert(&processes, &process, sizeof process))
+            continue;
+        const int named = il_rank_number(trace, process);
+        const int rank = named < 0 && trace->has_file_rank ? trace->file_rank : named;
+        repeats |= il_intern_find(&r->stated, &rank, sizeof rank) != IL_NONE;
+        if (rank >= 0)
+            IL_PUSH(ranks, rank);
+    }
+    for (size_t i = 0; i < ranks.count && !repeats; i++)
+        il_intern(&r->stated, &ranks.items[i], sizeof(int));
+    il_intern_table_free(&processes);
+    free(ranks.items);
+    return repeats;
+}
+
+/* Takes back what was read since `before` was copied from the trace. The file's processes, threads
+ * and streams remain, with nothing in them. */
+static void take_back(il_trace *trace, const il_trace *before) {
+    trace->ops.count = before->ops.count;
+    trace->migrations.count = before->migrations.count;
+    trace->calls.count = before->calls.count;
+    trace->links.count = before->links.count;
+    trace->ranges.count = before->ranges.count;
+    trace->samples.count = before->samples.count;
+    trace->warnings.count = before->warnings.count;
+    trace->dropped = before->dropped;
+    trace->incomplete = before->incomplete;
+}
+
 static il_status read_file(void *context, il_found_file *file) {
     reading *r = context;
     il_trace *trace = r->trace;
+    const char *path = file->input->path;
+    char real[PATH_MAX];
+    const char *key = realpath(path, real) ? real : path;
+    if (il_intern_find(&r->paths, key, strlen(key)) != IL_NONE) {
+        file->content = IL_CONTENT_TRACE;
+        leave_out(&r->named_again, path);
+        return IL_OK;
+    }
+    const il_trace before = *trace;
     const il_trace_position first = il_trace_end_position(trace);
-    const size_t first_process = trace->processes.count;
     trace->has_origin = false;
     trace->has_file_rank = false;
     trace->epoch = 0;
     IL_TRY(read_by_content(trace, file, &r->faults));
+    il_intern(&r->paths, key, strlen(key));
     extent own = {.zero = (uint64_t)trace->origin + (uint64_t)trace->epoch};
     own.known = il_trace_extent(trace, &first, &own.start, &own.end);
-    align_in_time(trace, &first, own, &r->all, file->input->path);
-    il_trace_add_ranks(trace, &first, file->input->path);
+    if (repeats_rank(r, &first)) {
+        take_back(trace, &before);
+        leave_out(&r->same_rank, path);
+    } else {
+        align_in_time(trace, &first, own, &r->all, path);
+    }
+    il_trace_add_ranks(trace, &first, path);
     trace->file++;
-    return check_same_run(r, own, first_process, file);
+    return check_same_run(r, own, before.processes.count, file);
 }
 
 il_status il_trace_read(il_trace *trace, const char *const *paths, size_t count) {
     reading r = {.trace = trace};
-    for (size_t i = 0; i < count; i++)
-        IL_TRY(il_find_traces(trace, paths[i], read_file, &r));
+    il_status status = IL_OK;
+    for (size_t i = 0; i < count && status == IL_OK; i++)
+        status = il_find_traces(trace, paths[i], read_file, &r);
+    il_intern_table_free(&r.paths);
+    il_intern_table_free(&r.stated);
+    IL_TRY(status);
+    note_left_out(trace, &r.named_again, "a trace that is named again is read only once");
+    note_left_out(trace, &r.same_rank, "only the first trace of each rank is used");
     if (r.faults.count > 0)
         il_trace_warn(trace,
                       "the JSON is invalid in %" PRIu64 " place%s, first in %s; what could be read "

@@ -329,6 +329,28 @@ def test_missing_ranks_do_not_hide_the_straggler(tmp_path):
     assert "straggler" not in ids(advise(paths[2], paths[3]))
 
 
+@pytest.mark.parametrize("as_folder", [False, True])
+def test_several_cycles_of_a_rank_are_one_gpu(run, tmp_path, as_folder):
+    job = Job(2, plain({1: 3000}))
+    for cycle in range(3):
+        for number, path in enumerate(job.save(tmp_path)):
+            path.rename(tmp_path / f"rank{number}_cycle{cycle}.json")
+            job.shift(number, 300_000)
+    paths = [tmp_path] if as_folder else sorted(tmp_path.iterdir())
+    advice = advise(*paths)
+    assert column(advice, "rank") == [0, 1]
+    assert "of the delay" not in finding(advice, "straggler")["evidence"]
+    assert any("each rank is used; 4 are left out" in note for note in advice["warnings"])
+    assert "on 2 GPUs" in run("interlace", "advise", *paths).stdout
+
+
+def test_a_file_that_is_named_twice_is_read_once(tmp_path):
+    [path] = Job(1, plain()).save(tmp_path, distributedInfo={})
+    advice = advise(path, f"{tmp_path}/./{path.name}", tmp_path)
+    assert advice["summary"]["kernels"] == 30
+    assert any("read only once; 2 are left out" in note for note in advice["warnings"])
+
+
 @pytest.mark.parametrize("has_calls", [True, False])
 def test_one_process_may_drive_all_gpus(tmp_path, has_calls):
     events = []
