@@ -13,6 +13,8 @@ typedef struct device {
     il_interval_union kernels;
     il_interval_union compute;
     il_interval_union anything;
+    bool has_work;
+    il_traced_span traced;
     double full_seconds;
     double pcie_bytes[IL_GPU_DOWNLOAD + 1];
 } device;
@@ -20,12 +22,16 @@ typedef struct device {
 static void find_shares(const il_task_graph *graph, const il_advice_context *context,
                         il_gpu_usage *usage) {
     const il_trace *trace = graph->trace;
-    const double steady = il_steady_seconds_of(context);
+    il_traced_span *spans = il_traced_spans(trace);
     device *devices = IL_NEW(device, graph->gpus);
     IL_EACH(const il_gpu_op, op, trace->ops) {
         if (op->end <= context->steady_start)
             continue;
         device *d = &devices[graph->streams.items[op->stream].physical_gpu];
+        const il_traced_span span = spans[il_process_of_op(trace, op)];
+        d->traced.start = d->has_work ? il_fmin(d->traced.start, span.start) : span.start;
+        d->traced.end = il_fmax(d->traced.end, span.end);
+        d->has_work = true;
         const double start = il_fmax(op->start, context->steady_start);
         il_interval_union_add(&d->anything, start, op->end);
         if (op->kind == IL_GPU_KERNEL) {
@@ -39,7 +45,14 @@ static void find_shares(const il_task_graph *graph, const il_advice_context *con
         }
     }
     const il_rates *rates = &context->rates;
-    for (const device *d = devices; steady > 0 && d < devices + graph->gpus; d++) {
+    for (const device *d = devices; d < devices + graph->gpus; d++) {
+        /* A GPU is not idle before its rank's trace begins, or after it ends. */
+        const double untraced = il_fmax(d->traced.start - context->steady_start, 0) +
+                                il_fmax(context->steady_end - d->traced.end, 0);
+        double steady = il_steady_seconds_of(context);
+        steady = untraced > 0 ? il_fmax(steady - untraced, d->anything.seconds) : steady;
+        if (!d->has_work || steady <= 0)
+            continue;
         const double up = d->pcie_bytes[IL_GPU_UPLOAD];
         const double down = d->pcie_bytes[IL_GPU_DOWNLOAD];
         const double rate =
@@ -54,6 +67,7 @@ static void find_shares(const il_task_graph *graph, const il_advice_context *con
         usage->pcie = il_fmax(usage->pcie, il_fmin(pcie / steady, 1));
     }
     free(devices);
+    free(spans);
 }
 
 /* ---- Copies with no kernel beside them ---- */

@@ -36,6 +36,38 @@ il_phrase il_rank_label(const il_trace *trace, il_id process) {
     return label;
 }
 
+static void widen(const il_trace *trace, il_traced_span *of_files, il_id process, double start,
+                  double end) {
+    il_traced_span *span = &of_files[trace->ranks.items[process].clock];
+    *span = (il_traced_span){il_fmin(span->start, start), il_fmax(span->end, end)};
+}
+
+il_traced_span *il_traced_spans(const il_trace *trace) {
+    il_traced_span *spans = IL_NEW(il_traced_span, trace->processes.count);
+    for (size_t i = 0; i < trace->processes.count; i++)
+        spans[i] = (il_traced_span){0, trace->seconds};
+    if (trace->file < 2)
+        return spans;
+    il_traced_span *of_files = IL_NEW(il_traced_span, trace->ranks.count);
+    for (size_t i = 0; i < trace->ranks.count; i++)
+        of_files[i] = (il_traced_span){INFINITY, -INFINITY};
+    IL_EACH(const il_gpu_op, op, trace->ops)
+        widen(trace, of_files, il_process_of_op(trace, op), op->start, op->end);
+    IL_EACH(const il_trace_call, call, trace->calls)
+        widen(trace, of_files, trace->threads.items[call->thread].process, call->start, call->end);
+    IL_EACH(const il_trace_range, range, trace->ranges) {
+        if (range->kind != IL_RANGE_PYTHON)
+            widen(trace, of_files, trace->threads.items[range->thread].process, range->start,
+                  range->end);
+    }
+    for (il_id i = 0; i < trace->ranks.count; i++) {
+        if (il_rank_number(trace, i) >= 0 || trace->ranks.items[i].communication > 0)
+            spans[i] = of_files[trace->ranks.items[i].clock];
+    }
+    free(of_files);
+    return spans;
+}
+
 /* ---- Measuring the ranks of a file ---- */
 
 static il_trace_rank *rank_of_thread(const il_trace *trace, il_id thread) {

@@ -24,6 +24,15 @@ int il_rank_number(const il_trace *trace, il_id process);
 /* Returns "rank 3", or else the name of the process's file or its pid. */
 il_phrase il_rank_label(const il_trace *trace, il_id process);
 
+typedef struct il_traced_span {
+    double start;
+    double end;
+} il_traced_span;
+
+/* Returns, for each process, the time that its file covers if it is a rank of a job, and otherwise
+ * the whole trace. Nothing is known of a rank outside that time. The caller frees the array. */
+il_traced_span *il_traced_spans(const il_trace *trace);
+
 /* A trace that has just been recorded has no list of ranks. */
 static inline bool il_is_gpu_only(const il_trace *trace, il_id process) {
     return process < trace->ranks.count && trace->ranks.items[process].is_gpu_only;

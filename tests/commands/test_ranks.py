@@ -416,6 +416,33 @@ def test_traces_may_cover_different_steps(tmp_path, skew, jitter):
     assert any("6 of 18 communication kernels" in note for note in advice["warnings"])
 
 
+def test_a_rank_is_not_idle_outside_its_trace(tmp_path):
+    job = Job(4, stalling(lambda rank: None), steps=13)
+    for rank in job.ranks:
+        steps = range(3, 13) if rank.number else range(10)
+        rank.events = [e for e in rank.events if e["step"] in steps]
+    advice = advise(*job.save(tmp_path))
+    assert advice["summary"]["busy_share"] > 0.99
+    assert "host_bound" not in every_id(advice)
+
+
+def test_the_time_before_a_trace_begins_is_no_host_work(tmp_path):
+    def step(rank):
+        rank.work(3000 * (rank.number == 0), "load")
+        yield from plain()(rank)
+        rank.sync()
+
+    job = Job(4, step, steps=13)
+    for rank in job.ranks[1:]:
+        rank.events = [e for e in rank.events if e["step"] >= 3]
+    leads = advise(*job.save(tmp_path))["findings"]
+    [found] = (
+        f for lead in leads for f in (lead, *lead["alternatives"]) if f["id"] == "host_bound"
+    )
+    assert found["gain_us"] == pytest.approx(30_000, rel=0.01)
+    assert "workers" not in found["assumption"]
+
+
 def test_noisy_ends_and_lost_records_still_match(tmp_path):
     job = Job(8, plain({6: 3000}, jitter=2000), steps=40)
     noise = random.Random(1)

@@ -159,6 +159,10 @@ static idle_gaps idle_gaps_of(const il_graph_edit *edit) {
     il_task_graph *graph = edit->graph;
     const il_trace *trace = graph->trace;
     double *busy_until = IL_NEW(double, trace->processes.count);
+    il_traced_span *spans = il_traced_spans(trace);
+    for (size_t i = 0; i < trace->processes.count; i++)
+        busy_until[i] = spans[i].start;
+    free(spans);
     results *by_thread = IL_NEW(results, trace->threads.count);
     ring_state *rings = IL_NEW(ring_state, trace->threads.count);
     copy_interval *intervals = IL_NEW(copy_interval, trace->threads.count);
