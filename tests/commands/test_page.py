@@ -87,6 +87,27 @@ def test_the_page_offers_interlace_run_only_where_it_helps(browse, tmp_path):
     assert "Automatic" not in seen["detail"]
 
 
+def test_the_page_has_the_figures_of_the_text_report(browse, run, tmp_path):
+    p = Program()
+    for _ in range(10):
+        p.copy("HtoD", 1024)
+        for _ in range(100):
+            p.launch(4, cost=20)
+        p.work(1000)
+    path = p.save(tmp_path / "t")
+    text = " ".join(run("interlace", "advise", path).stdout.split())
+    seen = browse(
+        path,
+        """return { loop: byId("loop").textContent, detail: byId("detail").textContent,
+                    first: byId("findings").children[0].textContent, end: timelines[1].end };""",
+    )
+    assert re.search(r"loop: \d+ steps of", text)[0] in seen["loop"]
+    assert re.search(r"\d+% of a step", text)[0] in seen["first"]
+    assert "Each stepsaves " in seen["detail"]
+    predicted = float(re.search(r"run would take ([\d.]+) ms", text)[1])
+    assert seen["end"] / 1e6 == pytest.approx(predicted, abs=0.01)
+
+
 def test_the_wheel_zooms_around_the_pointer_which_names_a_bar(browse):
     seen = browse(
         SAMPLE,

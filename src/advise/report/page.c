@@ -246,6 +246,7 @@ static void write_data(FILE *file, const il_advice *advice, const char *title) {
     il_write_own_remarks(json, advice);
     il_json_string(json, "run_offer", il_run_offer_of(advice).text);
     il_json_microseconds(json, "startup_gain_us", advice->gain.seconds - advice->gain.steady);
+    il_json_bool(json, "loop_has_warm_up", advice->context.loop.warm_up > 0);
     if (il_ranks_are_several(&advice->ranks)) {
         il_page_write_ranks(json, &advice->ranks, &p.names);
         p.positions = positions_of(advice);

@@ -83,10 +83,11 @@ function firstPast(maxEnds, time, low = 0) {
 }
 
 const whole = Math.max(summary.recorded_us * 1e3, LEAST_SPAN);
-const predicted = whole - summary.combined_gain_us * 1e3;
+const predicted = whole - (summary.overhead_us + summary.combined_gain_us) * 1e3;
 const timelines = [
   { heading: `Recorded: ${duration(whole)}`, end: whole, rows: data.recorded },
-  { heading: `Predicted with all remedies: ${duration(predicted)}`, end: predicted, rows: data.predicted },
+  { heading: `Predicted with all remedies and no profiler: ${duration(predicted)}`, end: predicted,
+    rows: data.predicted },
 ].filter((timeline) => timeline.rows.length > 0);
 let height = AXIS;
 
@@ -256,11 +257,17 @@ onresize = matchMedia("(prefers-color-scheme: dark)").onchange = draw;
 
 // ---- Findings ----
 
+// As in the text report, a gain is a share of a step without the profiler's overhead.
+const stepLength = summary.step_us - summary.step_overhead_us;
+const shortensStep = (finding) => finding.step_gain_us > stepLength / 100;
+
 function explain(finding, parent) {
   add(parent, "h2", finding.title);
   add(parent, "p", finding.evidence);
   const list = add(parent, "dl");
   const entries = [
+    ["Each step", shortensStep(finding) &&
+      `saves ${duration(finding.step_gain_us * 1e3)} of ${duration(stepLength * 1e3)}`],
     ["Where", finding.places.map((place) => place.text).join("\n")],
     ["Assumes", finding.assumption],
     ["Fix", finding.fix],
@@ -293,7 +300,9 @@ data.findings.forEach((finding, index) => {
   add(button, "b", `${index + 1}. ${finding.title}`);
   const ofRun = percent(finding.gain_us / summary.recorded_us);
   add(button, "span", `saves ${duration(finding.gain_us * 1e3)}, ${ofRun} of the run`);
-  add(button, "span", `${percent(finding.steady_gain_us / summary.steady_us || 0)} of the steady state`);
+  add(button, "span", shortensStep(finding)
+    ? `${percent(finding.step_gain_us / stepLength)} of a step`
+    : `${percent(finding.steady_gain_us / summary.steady_us || 0)} of the steady state`);
   if (finding.automatic) add(button, "span", "automatic with interlace run");
   if (finding.less_certain) add(button, "span", "less certain");
   add(button, "i").style.width = percent(Math.min(finding.gain_us / data.findings[0].gain_us, 1));
@@ -322,6 +331,9 @@ byId("overview").textContent =
   `kernels ${percent(summary.kernel_share)}, neither kernels nor copies ${percent(1 - summary.busy_share)}, ` +
   `bus ${percent(summary.bus_share)}.` +
   (communicates ? ` Exposed communication: ${duration(summary.exposed_communication_us * 1e3)}.` : "");
+byId("loop").hidden = !summary.steps;
+byId("loop").textContent = `Main loop: ${summary.steps} step${summary.steps === 1 ? "" : "s"} of ` +
+  `${duration(summary.step_us * 1e3)}${data.loop_has_warm_up ? ", after its warm-up" : ""}.`;
 byId("verdict").textContent = data.verdict;
 byId("run-offer").textContent = data.run_offer;
 byId("run").hidden = !data.run_offer;
