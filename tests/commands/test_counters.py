@@ -240,12 +240,7 @@ def test_counters_need_a_command(run):
 WASTEFUL = {**MOCK_CUPTI, "MOCK_WASTE": "1"}
 
 
-def evidence_in(trace):
-    findings = advise(trace)["findings"]
-    return {finding["id"]: finding["evidence"] for finding in findings}
-
-
-def test_a_third_run_names_the_lines_that_waste_most(count, tmp_path):
+def test_a_third_run_names_the_lines_that_waste_most(count):
     result, kernels, warnings = count(FAKE_APP, "start", "lines", "work", "sync", env=WASTEFUL)
     assert "a third time" in result.stderr
     assert (result.stdout, warnings) == ("done\n", "")
@@ -256,7 +251,6 @@ def test_a_third_run_names_the_lines_that_waste_most(count, tmp_path):
     for readout in with_lines:
         assert readout["uncoalesced_lines"] == "work.cu:5"
         assert readout["bank_conflict_lines"] == "work.cu:12, work.cu:9"
-    assert "greatest at work.cu:12, work.cu:9." in evidence_in(tmp_path / "t")["bank_conflicts"]
 
 
 @pytest.mark.parametrize(("module", "env"), [("no_lines", WASTEFUL), ("lines", MOCK_CUPTI)])
@@ -266,12 +260,12 @@ def test_there_is_no_third_run_without_line_tables_and_waste(count, tmp_path, mo
     assert (tmp_path / "runs").read_text() == "run\n" * 2
 
 
-def test_a_third_run_that_fails_loses_no_counters(count, tmp_path):
+def test_a_third_run_that_fails_loses_no_counters(count):
     env = {**WASTEFUL, "MOCK_COUNTERS": "unpatchable"}
     _, kernels, warnings = count(FAKE_APP, "start", "lines", "work", "sync", env=env)
     assert len(readouts(kernels)) == 3
     assert "lines inside kernels could not be found (cuptiSassMetricsEnable" in warnings
-    assert "greatest" not in evidence_in(tmp_path / "t")["bank_conflicts"]
+    assert not any("bank_conflict_lines" in readout for readout in readouts(kernels).values())
 
 
 class TestOnAGpu:
@@ -304,7 +298,7 @@ class TestOnAGpu:
     def test_the_lines_inside_kernels(self, count_on_gpu, tmp_path):
         _, warnings = count_on_gpu(BIN / "test-wasteful_lines")
         assert warnings == ""
-        evidence = evidence_in(tmp_path / "t")
+        evidence = {found["id"]: found["evidence"] for found in advise(tmp_path / "t")["findings"]}
         source = (ROOT / "tests/record/wasteful_lines.cu").read_text().splitlines()
         for fault in ("uncoalesced", "bank_conflicts"):
             (line,) = (i + 1 for i, text in enumerate(source) if f"/* {fault} */" in text)

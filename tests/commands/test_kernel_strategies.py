@@ -135,6 +135,16 @@ def test_a_gain_is_capped_by_the_next_limit(advise_on):
     assert "limited then by memory bandwidth" in advice["findings"][0]["evidence"]
 
 
+@pytest.mark.parametrize(
+    ("fault", "lines"), [("uncoalesced", "a.cu:5"), ("bank_conflicts", "a.cu:12, a.cu:9")]
+)
+def test_a_finding_names_the_lines_that_have_its_fault(advise_on, fault, lines):
+    trace = recording(fault)
+    assert "greatest" not in advise_on(trace)["findings"][0]["evidence"]
+    readouts(trace)[0].update(uncoalesced_lines="a.cu:5", bank_conflict_lines="a.cu:12, a.cu:9")
+    assert f"The waste is greatest at {lines}." in advise_on(trace)["findings"][0]["evidence"]
+
+
 def test_a_kernel_at_its_roof_gets_no_advice(advise_on):
     trace = recording("bank_conflicts")
     for readout in readouts(trace):
