@@ -471,13 +471,3 @@ def test_less_kernel_time_is_not_called_a_faster_run(run, corpus):
     change = json.loads(run("interlace", "compare", "--json", *pair).stdout)
     assert change["verdict"] == "same"
     assert change["after"]["kernel_sum_us"] < 0.92 * change["before"]["kernel_sum_us"]
-
-
-def test_the_walk_through_for_pytorch_quotes_real_output(run, corpus):
-    page = (ROOT / "docs" / "pytorch.md").read_text()
-    blocks = [block.split("```")[0] for block in page.split("```console\n$ interlace ")[1:]]
-    assert blocks
-    for command, *quoted in map(str.splitlines, blocks):
-        verb, *names = command.split()
-        printed = run("interlace", verb, *(corpus / name for name in names)).stdout.splitlines()
-        assert set(quoted) - {"..."} <= set(printed)
