@@ -7,6 +7,10 @@
 /* The list of modules is read again after an unknown address, but no more often than this. */
 static const uint64_t REFRESH_NANOSECONDS = 100000000;
 
+/* A stack that ends before this depth may have lacked its frame pointer, which is then looked for
+ * within this many bytes. DWARF calls it register 6. */
+enum { SHALLOW_FRAMES = 8, FRAME_SEARCH_BYTES = 2048, FRAME_POINTER = 6 };
+
 struct il_unwinder {
     Dwfl *session;
     int32_t pid;
@@ -20,6 +24,7 @@ struct il_unwinder {
 
     /* These describe the stack that is being unwound. */
     const il_snapshot *snapshot;
+    Dwarf_Word frame_pointer; /* This is a guess for a snapshot that lacks it, or 0. */
     il_host_samples *samples;
     il_log_frame frames[IL_SNAPSHOT_FRAMES];
     size_t depth;
@@ -48,7 +53,9 @@ static bool set_registers(Dwfl_Thread *thread, void *unwinder) {
     const Dwarf_Word *registers = snapshot->registers;
     if (snapshot->has_all_registers)
         return dwfl_thread_state_registers(thread, 0, IL_SNAPSHOT_REGISTERS, registers);
-    return dwfl_thread_state_registers(thread, IL_SNAPSHOT_SP, 1, &registers[IL_SNAPSHOT_SP]) &&
+    const Dwarf_Word *guess = &((il_unwinder *)unwinder)->frame_pointer;
+    return (*guess == 0 || dwfl_thread_state_registers(thread, FRAME_POINTER, 1, guess)) &&
+           dwfl_thread_state_registers(thread, IL_SNAPSHOT_SP, 1, &registers[IL_SNAPSHOT_SP]) &&
            dwfl_thread_state_registers(thread, IL_SNAPSHOT_PC, 1, &registers[IL_SNAPSHOT_PC]);
 }
 
@@ -120,14 +127,46 @@ static int keep_frame(Dwfl_Frame *frame, void *argument) {
     return unwinder->depth < IL_SNAPSHOT_FRAMES ? DWARF_CB_OK : DWARF_CB_ABORT;
 }
 
+/* Returns whether it reached the outermost frame. It fails where the copy or the known registers
+ * end, and the frames up to there are kept. */
+static bool unwind_with(il_unwinder *unwinder, Dwarf_Word frame_pointer) {
+    unwinder->frame_pointer = frame_pointer;
+    unwinder->depth = 0;
+    return dwfl_getthread_frames(unwinder->session, unwinder->pid, keep_frame, unwinder) == 0;
+}
+
+/* The kernel gives no frame pointer for a blocked thread, but the C libraries of Ubuntu and Fedora
+ * cannot be unwound without one. It points just below a return address. So each such place near the
+ * top of the stack is tried, and the one that unwinds furthest is kept. */
+static void guess_frame_pointer(il_unwinder *unwinder) {
+    const Dwarf_Addr top = il_round_up(unwinder->snapshot->registers[IL_SNAPSHOT_SP], 16);
+    Dwarf_Word best = 0;
+    size_t most = unwinder->depth;
+    Dwarf_Word address;
+    for (Dwarf_Addr at = top;
+         at < top + FRAME_SEARCH_BYTES && read_word(NULL, at + sizeof address, &address, unwinder);
+         at += 16) {
+        if (!dwfl_addrmodule(unwinder->session, address))
+            continue;
+        const bool is_whole = unwind_with(unwinder, at);
+        if (unwinder->depth > most) {
+            best = at;
+            most = unwinder->depth;
+        }
+        if (is_whole && best == at)
+            return;
+    }
+    unwind_with(unwinder, best);
+}
+
 il_id il_unwind(il_unwinder *unwinder, const il_snapshot *snapshot, il_host_samples *samples) {
     if (unwinder->is_stale && il_log_now() - unwinder->refreshed_at > REFRESH_NANOSECONDS)
         read_modules(unwinder);
     unwinder->snapshot = snapshot;
     unwinder->samples = samples;
-    unwinder->depth = 0;
-    /* It fails where the copy or the known registers end, and the frames up to there are kept. */
-    dwfl_getthread_frames(unwinder->session, unwinder->pid, keep_frame, unwinder);
+    unwind_with(unwinder, 0);
+    if (!snapshot->has_all_registers && unwinder->depth < SHALLOW_FRAMES)
+        guess_frame_pointer(unwinder);
     return unwinder->depth == 0 ? IL_NONE
                                 : il_intern(&samples->stacks, unwinder->frames,
                                             unwinder->depth * sizeof *unwinder->frames);

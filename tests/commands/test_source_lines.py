@@ -11,7 +11,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 import pytest
-from conftest import ROOT
+from conftest import ROOT, SANITIZED
 from test_record import FAKE_APP, MOCK_CUPTI, line_with, needs_recorder, record  # noqa: F401
 from timelines import Program, advise
 
@@ -29,7 +29,12 @@ def lines_with(comment: str) -> list[str]:
 def test_launches_and_kernels_have_their_own_lines(record, tmp_path, flags):  # noqa: F811
     mock = Path(MOCK_CUPTI["INTERLACE_CUPTI"])
     replaced = ["GetKernel", "PushCallConfiguration", "PopCallConfiguration", "LaunchKernel"]
-    linker = [f"-rpath={mock.parent}", *(f"--wrap=__cuda{name}" for name in replaced)]
+    # With the old tag for a path, LD_LIBRARY_PATH cannot put the real CUPTI in place of the mock.
+    linker = [
+        "--disable-new-dtags",
+        f"-rpath={mock.parent}",
+        *(f"--wrap=__cuda{name}" for name in replaced),
+    ]
     command = ["nvcc", *flags.split(), LAUNCH_SITES, mock, "-Xlinker", ",".join(linker)]
     subprocess.run([*command, "-o", tmp_path / "app"], check=True)
     _, events = record(tmp_path / "app")
@@ -71,9 +76,9 @@ def host_bound_place(record_times: Callable[[int], object], trace: Path) -> dict
 class TestSampling:
     @pytest.fixture
     def place_of(self, record, tmp_path):  # noqa: F811
-        def found(action):
+        def found(action, **env):
             def record_times(times):
-                result, _ = record(FAKE_APP, "start", *[action] * times)
+                result, _ = record(FAKE_APP, "start", *[action] * times, env={**MOCK_CUPTI, **env})
                 assert (result.returncode, result.stdout) == (0, "done\n")
 
             return host_bound_place(record_times, tmp_path / "t")
@@ -83,6 +88,18 @@ class TestSampling:
     def test_a_wait_is_named_and_not_interrupted(self, place_of):
         place = place_of("input")
         assert place["site"] == line_with("the starved launch")
+        assert place["host_work"] == f"wait_for_input at {line_with('the wait for input')}"
+
+    @pytest.mark.skipif(SANITIZED, reason="the sanitizer's library must be loaded first")
+    def test_a_wait_in_a_library_that_has_frame_pointers_is_named(self, place_of, tmp_path):
+        source = """
+            long syscall(long, ...);
+            int poll(void *files, long count, int ms) { return syscall(7, files, count, ms); }
+        """
+        library = tmp_path / "libc.so.7"
+        command = ["cc", "-fno-omit-frame-pointer", "-shared", "-o", library, "-x", "c", "-"]
+        subprocess.run(command, input=source, text=True, check=True)
+        place = place_of("input", LD_PRELOAD=str(library))
         assert place["host_work"] == f"wait_for_input at {line_with('the wait for input')}"
 
     def test_a_program_may_execute_another(self, record):  # noqa: F811
