@@ -4,6 +4,7 @@ import json
 import random
 
 import pytest
+from conftest import ROOT
 from timelines import MIB, advise, every_id, ids
 
 HOST, GPU = 701, 3
@@ -135,3 +136,11 @@ def test_a_range_can_be_chosen(advice_on):
 
 def test_events_of_another_profiler_are_not_taken_for_gpu_work(advice_on):
     assert advice_on(steps())["summary"]["recorded_us"] == 0
+
+
+def test_a_trace_that_jax_wrote_on_a_gpu():
+    """JAX 0.11 traced six steps on an H200. Each uploads 8 MiB, runs three kernels, and waits."""
+    summary = advise(ROOT / "tests" / "fixtures" / "jax.trace.json.gz")["summary"]
+    assert (summary["framework"], summary["steps"]) == ("jax", 6)
+    assert (summary["kernels"], summary["copies"]) == (18, 6)
+    assert summary["replayed_us"] == pytest.approx(summary["recorded_us"], rel=0.01)
