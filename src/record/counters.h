@@ -45,8 +45,7 @@ void il_record_counters_start(const char *requests_path);
     X(SassMetricsFlushData)                                                                        \
     X(SassMetricsGetDataProperties)                                                                \
     X(SassMetricsGetProperties)                                                                    \
-    X(SassMetricsSetConfig)                                                                        \
-    X(SassMetricsUnsetConfig)
+    X(SassMetricsSetConfig)
 
 typedef struct il_profiling_functions {
     IL_PROFILING_FUNCTIONS(IL_DECLARE_CUPTI)

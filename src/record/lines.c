@@ -8,7 +8,7 @@
 #include "record/counters.h"
 
 enum { ACTUAL, IDEAL, FORMS };
-enum { MOST_LINES = 1024, NAMED_LINES = 3 };
+enum { MOST_DEVICES = 64, MOST_LINES = 1024, NAMED_LINES = 3 };
 
 /* A line is named if it has this share of the kernel's waste. */
 static const double LEAST_SHARE = 0.1;
@@ -25,11 +25,10 @@ typedef struct line {
 
 static CUpti_SassMetrics_Config metrics[IL_WASTE_KINDS][FORMS];
 static CUcontext patched_context;
-static uint32_t device;
 static line lines[MOST_LINES];
 static size_t line_count;
 
-static bool set_config(const char *chip) {
+static bool set_config(const char *chip, uint32_t device) {
     for (size_t kind = 0; kind < IL_WASTE_KINDS; kind++) {
         for (size_t form = 0; form < FORMS; form++) {
             IL_CUPTI_PARAMETERS(SassMetrics_GetProperties, query, .pChipName = chip,
@@ -45,19 +44,24 @@ static bool set_config(const char *chip) {
     return IL_PROFILER_CALL(SassMetricsSetConfig, &config);
 }
 
-static void unset_config(void) {
-    IL_CUPTI_PARAMETERS(SassMetricsUnsetConfig, config, .deviceIndex = device);
-    il_profiling.SassMetricsUnsetConfig(&config);
+/* A device keeps its configuration, because CUPTI refuses to set one a second time. */
+static bool configure(CUcontext context) {
+    static bool is_configured[MOST_DEVICES];
+    uint32_t device = 0;
+    const char *chip = il_profiler_chip_of(context, &device);
+    if (!chip || device >= MOST_DEVICES)
+        return false;
+    is_configured[device] = is_configured[device] || set_config(chip, device);
+    return is_configured[device];
 }
 
 il_profiler_failure il_lines_begin(CUcontext context) {
     /* Patching has no effect while earlier kernels are still running. */
     il_record_driver.CtxSynchronize();
     patched_context = context;
-    const char *chip = il_profiler_chip_of(context, &device);
     IL_CUPTI_PARAMETERS(SassMetricsEnable, on, .ctx = context, .enableLazyPatching = true);
-    if (chip && set_config(chip) && !IL_PROFILER_CALL(SassMetricsEnable, &on))
-        unset_config();
+    if (configure(context))
+        IL_PROFILER_CALL(SassMetricsEnable, &on);
     return il_profiler_take_failure();
 }
 
@@ -95,9 +99,9 @@ static void read_instructions(void) {
     CUpti_SassMetrics_Data *instructions = calloc(count + 1, sizeof *instructions);
     CUpti_SassMetrics_InstanceValue *values =
         calloc(count * size.numOfInstances + 1, sizeof *values);
-    if (il_profiler_check(instructions && values ? CUPTI_SUCCESS : CUPTI_ERROR_OUT_OF_MEMORY,
-                          "calloc") &&
-        instructions) {
+    if (!instructions || !values) {
+        il_profiler_check(CUPTI_ERROR_OUT_OF_MEMORY, "calloc");
+    } else {
         for (size_t i = 0; i < count; i++)
             instructions[i].pInstanceValues = values + i * size.numOfInstances;
         IL_CUPTI_PARAMETERS(SassMetricsFlushData, flush, .ctx = patched_context,
@@ -134,6 +138,5 @@ il_profiler_failure il_lines_end(il_waste_text wasteful_lines[IL_WASTE_KINDS]) {
         name_worst_lines(kind, &wasteful_lines[kind]);
     IL_CUPTI_PARAMETERS(SassMetricsDisable, off, .ctx = patched_context);
     il_profiling.SassMetricsDisable(&off);
-    unset_config();
     return il_profiler_take_failure();
 }

@@ -54,10 +54,6 @@ CUptiResult cuptiSassMetricsSetConfig(CUpti_SassMetricsSetConfig_Params *paramet
     return change(&is_configured, true, parameters->numOfMetricConfig == METRICS);
 }
 
-CUptiResult cuptiSassMetricsUnsetConfig(CUpti_SassMetricsUnsetConfig_Params *parameters) {
-    return (void)parameters, change(&is_configured, false, !is_enabled);
-}
-
 CUptiResult cuptiSassMetricsEnable(CUpti_SassMetricsEnable_Params *parameters) {
     patched_launches = 0;
     return (void)parameters,
