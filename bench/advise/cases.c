@@ -63,9 +63,14 @@ static void run_sound_kernels(row *result, const void *unused) {
     yajl_val kernels =
         yajl_tree_get(recorded.advice, (const char *[]){"kernels", NULL}, yajl_t_array);
     size_t faulted = 0;
-    for (size_t i = 0; kernels && i < kernels->u.array.len; i++)
-        faulted += yajl_tree_get(kernels->u.array.values[i], (const char *[]){"remedy", NULL},
-                                 yajl_t_string) != NULL;
+    for (size_t i = 0; kernels && i < kernels->u.array.len; i++) {
+        yajl_val kernel = kernels->u.array.values[i];
+        yajl_val remedy = yajl_tree_get(kernel, (const char *[]){"remedy", NULL}, yajl_t_string);
+        yajl_val label = yajl_tree_get(kernel, (const char *[]){"label", NULL}, yajl_t_string);
+        if (remedy)
+            add_note(result, "%s has %s", YAJL_GET_STRING(label), YAJL_GET_STRING(remedy));
+        faulted += remedy != NULL;
+    }
     add_figure(result, "interlace", recorded.seconds);
     result->verified =
         recorded.checksum == KERNELS && counted_kernels(&recorded) == KERNELS && faulted == 0;
