@@ -1,5 +1,5 @@
 /* In the second run of --counters, the recorder logs no timeline and reads the hardware counters of
- * a few launches. In the third run it finds the lines on which some of them waste accesses. */
+ * a few launches. In the third run it finds the lines on which one of them wastes accesses. */
 #ifndef IL_RECORD_COUNTERS_H
 #define IL_RECORD_COUNTERS_H
 

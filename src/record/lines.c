@@ -1,5 +1,7 @@
 /* Finds the source lines on which one launch wastes memory accesses. CUPTI's SASS metrics patch the
- * kernel, so that each instruction counts its accesses and the fewest that would have served. */
+ * kernel, so that each instruction counts its accesses and the fewest that would have served.
+ * That works only once in a process: CUPTI refuses a second configuration, and counts nothing after
+ * it has been enabled again. */
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -8,7 +10,7 @@
 #include "record/counters.h"
 
 enum { ACTUAL, IDEAL, FORMS };
-enum { MOST_DEVICES = 64, MOST_LINES = 1024, NAMED_LINES = 3 };
+enum { MOST_LINES = 1024, NAMED_LINES = 3 };
 
 /* A line is named if it has this share of the kernel's waste. */
 static const double LEAST_SHARE = 0.1;
@@ -44,23 +46,14 @@ static bool set_config(const char *chip, uint32_t device) {
     return IL_PROFILER_CALL(SassMetricsSetConfig, &config);
 }
 
-/* A device keeps its configuration, because CUPTI refuses to set one a second time. */
-static bool configure(CUcontext context) {
-    static bool is_configured[MOST_DEVICES];
-    uint32_t device = 0;
-    const char *chip = il_profiler_chip_of(context, &device);
-    if (!chip || device >= MOST_DEVICES)
-        return false;
-    is_configured[device] = is_configured[device] || set_config(chip, device);
-    return is_configured[device];
-}
-
 il_profiler_failure il_lines_begin(CUcontext context) {
     /* Patching has no effect while earlier kernels are still running. */
     il_record_driver.CtxSynchronize();
     patched_context = context;
     IL_CUPTI_PARAMETERS(SassMetricsEnable, on, .ctx = context, .enableLazyPatching = true);
-    if (configure(context))
+    uint32_t device = 0;
+    const char *chip = il_profiler_chip_of(context, &device);
+    if (chip && set_config(chip, device))
         IL_PROFILER_CALL(SassMetricsEnable, &on);
     return il_profiler_take_failure();
 }
@@ -132,7 +125,6 @@ static void name_worst_lines(il_waste_kind kind, il_waste_text *named) {
 
 il_profiler_failure il_lines_end(il_waste_text wasteful_lines[IL_WASTE_KINDS]) {
     il_record_driver.CtxSynchronize();
-    line_count = 0;
     read_instructions();
     for (il_waste_kind kind = 0; kind < IL_WASTE_KINDS; kind++)
         name_worst_lines(kind, &wasteful_lines[kind]);

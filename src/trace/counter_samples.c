@@ -60,12 +60,16 @@ void il_read_launch_metric(il_launch_metrics *metrics, const char *key, const ch
     }
 }
 
-void il_copy_wasteful_lines(il_launch_metrics *to, const il_launch_metrics *from) {
+bool il_copy_wasteful_lines(il_launch_metrics *to, const il_launch_metrics *from) {
+    bool has_any = false;
     for (il_waste_kind kind = 0; kind < IL_WASTE_KINDS; kind++) {
-        if (*from->wasteful_lines[kind].text)
-            snprintf(to->wasteful_lines[kind].text, IL_WASTE_TEXT_BYTES, "%.*s",
-                     IL_WASTE_TEXT_BYTES - 1, from->wasteful_lines[kind].text);
+        if (!*from->wasteful_lines[kind].text)
+            continue;
+        snprintf(to->wasteful_lines[kind].text, IL_WASTE_TEXT_BYTES, "%.*s",
+                 IL_WASTE_TEXT_BYTES - 1, from->wasteful_lines[kind].text);
+        has_any = true;
     }
+    return has_any;
 }
 
 il_id il_trace_add_counter_sample(il_trace *trace, il_id op, const il_launch_metrics *metrics) {

@@ -14,8 +14,9 @@ void il_write_launch_metrics(il_json *json, const il_launch_metrics *metrics);
 /* Reads one value of "readout", other than its buffers. Unknown keys are ignored. */
 void il_read_launch_metric(il_launch_metrics *metrics, const char *key, const char *text);
 
-/* Copies each list of lines that is not empty. It need not be terminated. */
-void il_copy_wasteful_lines(il_launch_metrics *to, const il_launch_metrics *from);
+/* Copies each list of lines that is not empty, and returns whether there was one. They need not be
+ * terminated. */
+bool il_copy_wasteful_lines(il_launch_metrics *to, const il_launch_metrics *from);
 
 /* Adds a sample for the kernel launch `op`. Impossible values become missing counters, and a sample
  * with neither a duration nor host memory is ignored. Returns its index, or IL_NONE. */

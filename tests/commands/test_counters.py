@@ -244,13 +244,10 @@ def test_a_third_run_names_the_lines_that_waste_most(count):
     result, kernels, warnings = count(FAKE_APP, "start", "lines", "work", "sync", env=WASTEFUL)
     assert "a third time" in result.stderr
     assert (result.stdout, warnings) == ("done\n", "")
-    with_lines = [
-        readout for readout in readouts(kernels).values() if "uncoalesced_lines" in readout
-    ]
-    assert len(readouts(kernels)) == 3 > len(with_lines) > 0
-    for readout in with_lines:
-        assert readout["uncoalesced_lines"] == "work.cu:5"
-        assert readout["bank_conflict_lines"] == "work.cu:12, work.cu:9"
+    (readout,) = (found for found in readouts(kernels).values() if "uncoalesced_lines" in found)
+    assert len(readouts(kernels)) == 3
+    assert readout["uncoalesced_lines"] == "work.cu:5"
+    assert readout["bank_conflict_lines"] == "work.cu:12, work.cu:9"
 
 
 @pytest.mark.parametrize(("module", "env"), [("no_lines", WASTEFUL), ("lines", MOCK_CUPTI)])
@@ -264,7 +261,7 @@ def test_a_third_run_that_fails_loses_no_counters(count):
     env = {**WASTEFUL, "MOCK_COUNTERS": "unpatchable"}
     _, kernels, warnings = count(FAKE_APP, "start", "lines", "work", "sync", env=env)
     assert len(readouts(kernels)) == 3
-    assert "lines inside kernels could not be found (cuptiSassMetricsEnable" in warnings
+    assert "no lines inside work were found, because of cuptiSassMetricsEnable" in warnings
     assert not any("bank_conflict_lines" in readout for readout in readouts(kernels).values())
 
 
@@ -295,14 +292,14 @@ class TestOnAGpu:
             assert readout["smsp__sass_data_bytes_mem_global_op_st.sum"] == 4 << 22
             assert readout["buffer_bytes"] == 4 << 22
 
-    def test_the_lines_inside_kernels(self, count_on_gpu, tmp_path):
-        _, warnings = count_on_gpu(BIN / "test-wasteful_lines")
-        assert warnings == ""
-        evidence = {found["id"]: found["evidence"] for found in advise(tmp_path / "t")["findings"]}
+    @pytest.mark.parametrize("fault", ["uncoalesced", "bank_conflicts"])
+    def test_the_lines_inside_a_kernel(self, count_on_gpu, tmp_path, fault):
+        _, warnings = count_on_gpu(BIN / "test-wasteful_lines", fault)
+        first = advise(tmp_path / "t")["findings"][0]
+        assert (first["id"], warnings) == (fault, "")
         source = (ROOT / "tests/record/wasteful_lines.cu").read_text().splitlines()
-        for fault in ("uncoalesced", "bank_conflicts"):
-            (line,) = (i + 1 for i, text in enumerate(source) if f"/* {fault} */" in text)
-            assert f"greatest at wasteful_lines.cu:{line}." in evidence[fault]
+        (line,) = (i + 1 for i, text in enumerate(source) if f"/* {fault} */" in text)
+        assert f"greatest at wasteful_lines.cu:{line}." in first["evidence"]
 
     def test_a_program_that_talks_to_its_kernel_does_not_hang(self, count_on_gpu):
         _, warnings = count_on_gpu(BIN / "search")

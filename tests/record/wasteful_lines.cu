@@ -1,5 +1,7 @@
-/* Each kernel wastes memory accesses on the one line whose comment names the fault. */
+/* Each kernel wastes memory accesses on the one line whose comment names the fault. The
+ * second kernel takes longer, and runs only if the argument is bank_conflicts. */
 #include <cstdio>
+#include <cstring>
 
 constexpr unsigned SIDE = 4096;
 constexpr unsigned WARP = 32;
@@ -23,14 +25,14 @@ static __global__ void sum_rows(const float *in, float *out) {
     out[i] = sum;
 }
 
-int main() {
+int main(int argc, char **argv) {
+    const bool has_conflicts = argc > 1 && std::strcmp(argv[1], "bank_conflicts") == 0;
     constexpr size_t count = size_t{SIDE} * SIDE;
     float *arrays = nullptr;
     cudaMalloc(&arrays, 3 * count * sizeof *arrays);
     cudaMemset(arrays, 0, 3 * count * sizeof *arrays);
-    /* The first kernel is launched only once, and the second several times. */
     add_transposed<<<dim3(SIDE / 256, SIDE), 256>>>(arrays, arrays + count, arrays + 2 * count);
-    for (int turn = 0; turn < 2; turn++)
+    for (int turn = 0; has_conflicts && turn < 2; turn++)
         sum_rows<<<count / 4 / WARP / WARP, dim3(WARP, WARP)>>>(arrays, arrays + count);
     const cudaError_t status = cudaDeviceSynchronize();
     std::puts(cudaGetErrorName(status));

@@ -196,46 +196,45 @@ static void warn_of_profiler_error(const counter_run *c) {
             c->requests.reason);
 }
 
-/* ---- The third run, which finds the lines inside kernels ---- */
+/* ---- The third run, which finds the lines inside a kernel ---- */
 
-/* Requests again one launch of each kernel that needs lines, and returns how many those are. */
-static size_t request_lines(counter_run *c) {
+/* CUPTI can patch only one launch of a process. Returns the request of the longest kernel that has
+ * a fault on some lines, or IL_NONE. */
+static il_id request_for_lines(const counter_run *c) {
     il_kernels kernels = il_kernels_of(c->trace);
-    bool *is_requested = IL_NEW(bool, kernels.all.count);
-    size_t count = 0;
-    for (size_t i = 0; i < c->request_count; i++) {
+    il_id chosen = IL_NONE;
+    il_id longest = (il_id)kernels.all.count;
+    for (il_id i = 0; i < c->request_count; i++) {
         const il_id kernel = kernels.of_op[c->selection.ops[i]];
-        const bool is_wanted = c->sample_of[i] != IL_NONE && kernel < kernels.all.count &&
-                               !is_requested[kernel] &&
-                               il_has_fault_on_lines(&kernels.all.items[kernel]);
-        c->requests.items[i].state = is_wanted ? IL_COUNTERS_PENDING : IL_COUNTERS_FAILED;
-        if (is_wanted)
-            is_requested[kernel] = true;
-        count += is_wanted;
+        if (c->sample_of[i] != IL_NONE && kernel < longest &&
+            il_has_fault_on_lines(&kernels.all.items[kernel])) {
+            chosen = i;
+            longest = kernel;
+        }
     }
-    free(is_requested);
     il_kernels_free(&kernels);
-    return count;
+    return chosen;
 }
 
 static void find_lines(counter_run *c, const il_recording *recording, const char *directory) {
-    const size_t count = c->requests.has_line_tables ? request_lines(c) : 0;
-    if (count == 0)
+    const il_id chosen = c->requests.has_line_tables ? request_for_lines(c) : IL_NONE;
+    if (chosen == IL_NONE)
         return;
-    fprintf(stderr, "interlace: running %s a third time, for the lines inside %zu kernel%s\n",
-            recording->command[0], count, count == 1 ? "" : "s");
-    c->run_name = "third run, for the lines inside kernels";
+    il_counter_sample *sample = &c->trace->samples.items[c->sample_of[chosen]];
+    const il_phrase label = il_kernel_label(il_name(c->trace, sample->name));
+    fprintf(stderr, "interlace: running %s a third time, for the lines inside a kernel\n",
+            recording->command[0]);
+    for (size_t i = 0; i < c->request_count; i++)
+        c->requests.items[i].state = i == chosen ? IL_COUNTERS_PENDING : IL_COUNTERS_FAILED;
+    c->run_name = "third run, for the lines inside a kernel";
     c->requests.finds_lines = true;
     *c->requests.reason = '\0';
-    run_again(c, recording, directory);
-    if (*c->requests.reason)
-        il_trace_warn(c->trace, "some lines inside kernels could not be found (%.255s)",
+    const bool has_ended_well = run_again(c, recording, directory);
+    const bool found = il_copy_wasteful_lines(&sample->metrics, &c->requests.items[chosen].metrics);
+    if (has_ended_well && !found)
+        il_trace_warn(c->trace, "no lines inside %s were found%s%.255s", label.text,
+                      *c->requests.reason ? ", because of " : "; was it built with -lineinfo?",
                       c->requests.reason);
-    for (size_t i = 0; i < c->request_count; i++) {
-        if (c->requests.items[i].state == IL_COUNTERS_READ && c->sample_of[i] != IL_NONE)
-            il_copy_wasteful_lines(&c->trace->samples.items[c->sample_of[i]].metrics,
-                                   &c->requests.items[i].metrics);
-    }
 }
 
 void il_read_counters(const il_recording *recording, const char *directory, il_trace *trace) {
