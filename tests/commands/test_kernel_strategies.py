@@ -145,6 +145,20 @@ def test_a_finding_names_the_lines_that_have_its_fault(advise_on, fault, lines):
     assert f"The waste is greatest at {lines}." in advise_on(trace)["findings"][0]["evidence"]
 
 
+@pytest.mark.parametrize(("cycles_per_load", "is_advised"), [(2000, True), (110, False)])
+def test_coalescing_does_not_shorten_the_memorys_latency(advise_on, cycles_per_load, is_advised):
+    trace = recording("uncoalesced")
+    for readout in readouts(trace):
+        waiting = cycles_per_load * readout["l1tex__t_requests_pipe_lsu_mem_global_op_ld.sum"]
+        for name in readout:
+            if "pct_of_peak" in name:
+                readout[name] /= 5
+            elif "stalled" in name:
+                readout[name] = waiting if "long_scoreboard" in name else 0
+        readout["sm__warps_active.sum"] = waiting
+    assert ("uncoalesced" in every_id(advise_on(trace))) == is_advised
+
+
 def test_a_kernel_at_its_roof_gets_no_advice(advise_on):
     trace = recording("bank_conflicts")
     for readout in readouts(trace):

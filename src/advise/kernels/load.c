@@ -191,6 +191,16 @@ void il_lower_short_stalls(il_kernel_load *load, const il_kernel_profile *k, dou
         ratio(long_stall_cycles(k) + factor * as_global, long_stall_cycles(k) + as_global);
 }
 
+/* A coalesced load still waits for the L2 cache, and only a few loads share that wait. Unless they
+ * are unrolled by hand, kernels wait at least about this many cycles for each load. */
+static const double LEAST_CYCLES_PER_LOAD = 100;
+
+void il_shorten_load_queues(il_kernel_load *load, const il_kernel_profile *k, double factor) {
+    const double least = k->load.stalls[IL_STALL_GLOBAL] *
+                         ratio(LEAST_CYCLES_PER_LOAD * IL_KNOWN(k, LOADS), long_stall_cycles(k));
+    lower(&load->stalls[IL_STALL_GLOBAL], il_fmax(factor * load->stalls[IL_STALL_GLOBAL], least));
+}
+
 /* DRAM traffic beyond the kernel's footprint comes from evictions, so it falls with L2 traffic. */
 void il_lower_traffic(il_kernel_load *load, const il_kernel_profile *kernel, double read,
                       double written) {

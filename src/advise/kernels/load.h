@@ -72,6 +72,9 @@ void il_lower_wavefronts(il_kernel_load *load, double wavefronts);
 /* Scales the stalls on shared memory and on the special function units. */
 void il_lower_short_stalls(il_kernel_load *load, const il_kernel_profile *kernel, double factor);
 
+/* Scales the stalls on global memory, but not below the memory's own latency. */
+void il_shorten_load_queues(il_kernel_load *load, const il_kernel_profile *kernel, double factor);
+
 /* Lowers the traffic between L1 and L2 to these byte counts, and the DRAM traffic with it. */
 void il_lower_traffic(il_kernel_load *load, const il_kernel_profile *kernel, double read,
                       double written);

@@ -80,7 +80,7 @@ static bool tile(const il_kernel_profile *k, il_kernel_load *load, il_phrase *fo
     /* An earlier remedy may have removed the strided reads already. */
     const double unstrided = IL_COUNT(k, L1_WAVEFRONTS) - strided_read_wavefronts(k);
     if (load->wavefronts > unstrided) {
-        load->stalls[IL_STALL_GLOBAL] *= unstrided / load->wavefronts;
+        il_shorten_load_queues(load, k, unstrided / load->wavefronts);
         il_lower_wavefronts(load, unstrided);
     }
     const double global =

@@ -35,7 +35,7 @@ static bool coalesce(const il_kernel_profile *k, il_kernel_load *load, il_phrase
     const double local_read = il_local_read_bytes(k);
     il_lower_traffic(load, k, read + local_read, load->l2_written_bytes - wasted_written);
     load->demands[IL_UNIT_L2] = load->coalesced_l2_seconds;
-    load->stalls[IL_STALL_GLOBAL] /= excess;
+    il_shorten_load_queues(load, k, 1 / excess);
 
     IL_APPEND(found->text, "touches %.1f times the sectors that its %s need", excess,
               wasted_read > 4 * wasted_written   ? "loads"
