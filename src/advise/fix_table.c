@@ -246,13 +246,18 @@ const il_fix_row il_fix_table[] = {
      .code = "import os\n"
              "os.environ.pop(\"XLA_PYTHON_CLIENT_ALLOCATOR\", None)   # before JAX uses the GPU"},
 
+    {FOR(repeated_upload, PLAIN_CUDA), .facts = IL_FACT_SENT_BACK | IL_FACT_MAYBE_WRITTEN,
+     .assumption = "No kernel in between writes the GPU's copy, which the trace cannot show. The "
+                   "host's is unchanged (only samples were compared), and the GPU has room.",
+     .fix = "Keep the data on the GPU. If a kernel writes it, restore it from a second copy there.",
+     .code = "cudaMemcpy(kept, on_gpu, bytes, cudaMemcpyDeviceToDevice);   // at the download\n"
+             "cudaMemcpy(on_gpu, kept, bytes, cudaMemcpyDeviceToDevice);   // for each upload"},
     {FOR(repeated_upload, PLAIN_CUDA), .facts = IL_FACT_SENT_BACK | IL_FACT_DISPLACED,
+     .assumption =
+         "The host does not change the data (only samples were compared), and the GPU has room.",
      .fix = "Keep the data on the GPU. In place of the upload, copy it from device to device, "
             "before its old buffer is freed or reused.",
      .code = "cudaMemcpy(to, old, bytes, cudaMemcpyDeviceToDevice);   // before cudaFree(old)"},
-    {FOR(repeated_upload, PLAIN_CUDA), .facts = IL_FACT_SENT_BACK | IL_FACT_MAYBE_WRITTEN,
-     .assumption = "No kernel in between writes the GPU's copy, which the trace cannot show. The "
-                   "host's is unchanged (only samples were compared)."},
     {FOR(repeated_upload, PLAIN_CUDA), .facts = IL_FACT_SENT_BACK,
      .assumption = "The host does not change the data (only samples were compared).",
      .fix = "Keep the data on the GPU, and leave out the upload.",

@@ -215,6 +215,34 @@ def test_data_that_is_sent_back_has_its_own_fix(advise_on, to, frees, work, move
     assert "table" not in str(finding["code"])
 
 
+def test_a_state_that_is_restored_after_kernels_gets_a_second_copy(advise_on):
+    p = Program()
+    p.launch(500)
+    p.copy("DtoH", 64 * MIB, contents=1, places=(HOST, GPU))
+    for _ in range(20):
+        p.launch(500)
+        p.copy("HtoD", 64 * MIB, contents=1, places=(HOST, GPU))
+    (finding,) = repeats(advise_on(p))
+    assert finding["less_certain"]
+    assert finding["code"]["cuda"].count("cudaMemcpyDeviceToDevice") == 2
+
+
+def test_offloaded_data_stays_only_as_far_as_it_fits(advise_on):
+    """The GPU has 1 GiB."""
+    p = Program()
+    places = {block: (block << 32, (block + 8) << 32) for block in range(1, 9)}
+    for block, (on_host, on_gpu) in places.items():
+        p.launch(500)
+        p.copy("DtoH", 200 * MIB, contents=block, places=(on_host, on_gpu))
+        p.free(**{"from": hex(on_gpu)})
+    for block in reversed(places):
+        p.copy("HtoD", 200 * MIB, contents=block, places=places[block])
+        p.launch(500)
+    (finding,) = repeats(advise_on(p))
+    assert finding["evidence"].startswith("2 uploads of 400.0 MiB")
+    assert "has room" in finding["assumption"]
+
+
 @pytest.mark.parametrize(
     ("between", "is_intact"),
     [

@@ -21,7 +21,8 @@ typedef struct contents {
     uint64_t on_gpu;
     size_t writers_before; /* Its GPU had been given this many operations that may write. */
     size_t evictions_before;
-    size_t work_before; /* Its process had done this many spells of host work. */
+    uint64_t downloaded_before; /* Its GPU had downloaded this many bytes. */
+    size_t work_before;         /* Its process had done this many spells of host work. */
     bool came_from_gpu;
     bool is_overwritten; /* A download from its place on the GPU brought other data. */
     bool was_ever_overwritten;
@@ -36,6 +37,8 @@ typedef struct repeat {
     bool is_refilled;  /* Its host buffer has been filled again in between. */
     bool is_displaced; /* It goes to another address, or the old one was freed or uploaded to. */
     bool follows_work; /* The host has worked in between. */
+    /* This much has been downloaded since the earlier copy began, and may all have to be kept. */
+    uint64_t downloaded_bytes;
 } repeat;
 
 typedef struct upload_history {
@@ -46,6 +49,7 @@ typedef struct upload_history {
     IL_LIST_OF(il_id) occupants; /* Each address has the id + 1 of what was last copied there. */
     size_t *writers;             /* This counts each GPU's kernels, memsets and device copies. */
     size_t *host_work;           /* This counts each process's spells of host work. */
+    uint64_t *downloaded;        /* This counts the bytes that each GPU has downloaded. */
     IL_LIST_OF(eviction) evictions;
     il_id visited_calls;
     il_intern_table blocks;
@@ -63,10 +67,13 @@ static il_id occupy(upload_history *history, il_id gpu, uint64_t address, il_id 
     return before;
 }
 
+static bool has_room(const il_trace *trace, uint64_t bytes) {
+    return trace->gpu.memory_bytes == 0 ||
+           (double)bytes <= SPARE_MEMORY * (double)trace->gpu.memory_bytes;
+}
+
 static bool try_keep(const il_trace *trace, upload_history *history, contents *c, uint64_t bytes) {
-    if (!c->kept &&
-        (trace->gpu.memory_bytes == 0 ||
-         (double)(history->kept_bytes + bytes) <= SPARE_MEMORY * (double)trace->gpu.memory_bytes)) {
+    if (!c->kept && has_room(trace, history->kept_bytes + bytes)) {
         c->kept = true;
         history->kept_bytes += bytes;
     }
@@ -144,8 +151,10 @@ static void visit_copy(il_graph_edit *edit, upload_history *history, il_host_ste
                     .on_gpu = uploads ? operands->to : operands->from,
                     .writers_before = history->writers[gpu],
                     .evictions_before = history->evictions.count + uploads,
+                    .downloaded_before = history->downloaded[gpu],
                     .work_before = history->host_work[process],
                     .came_from_gpu = !uploads};
+    history->downloaded[gpu] += uploads ? 0 : now.bytes;
     /* The key has no address, because a library may stage the data through buffers of its own. */
     const uint64_t key[] = {gpu, operands->bytes, operands->fingerprint};
     const il_id id = il_intern(&history->keys, key, sizeof key);
@@ -165,9 +174,10 @@ static void visit_copy(il_graph_edit *edit, upload_history *history, il_host_ste
     }
     contents *c = &history->seen.items[id];
     if (uploads && is_needless(c, &now))
-        IL_PUSH(history->repeats, (repeat){step, id, c->writers_before < now.writers_before,
-                                           is_refilled, is_displaced(history, process, c, &now),
-                                           c->work_before < now.work_before});
+        IL_PUSH(history->repeats,
+                (repeat){step, id, c->writers_before < now.writers_before, is_refilled,
+                         is_displaced(history, process, c, &now), c->work_before < now.work_before,
+                         now.downloaded_before - c->downloaded_before});
     /* A download shows what the GPU holds now, whatever happened before. */
     now.is_overwritten = uploads && c->is_overwritten;
     now.came_from_gpu = c->came_from_gpu;
@@ -195,11 +205,14 @@ static void visit_step(il_graph_edit *edit, upload_history *history, il_host_ste
         history->writers[il_stream_of(graph, task)->gpu] += !il_is_pcie_copy(il_op_of(graph, task));
 }
 
-/* If a later download shows that kernels overwrite the data, so did the earlier kernels. */
+/* If a later download shows that kernels overwrite the data, so did the earlier kernels.
+ * A program may download data and free its buffer because it needs the room. */
 static bool can_drop(const il_trace *trace, upload_history *history, const repeat *r) {
     contents *c = &history->seen.items[r->contents];
-    return !(r->is_unproven && c->was_ever_overwritten) &&
-           (c->came_from_gpu || try_keep(trace, history, c, c->bytes));
+    if (r->is_unproven && c->was_ever_overwritten)
+        return false;
+    return c->came_from_gpu ? !r->is_displaced || has_room(trace, r->downloaded_bytes)
+                            : try_keep(trace, history, c, c->bytes);
 }
 
 /* Data that is sent back and data that is sent again need different fixes, so only the kind with
@@ -244,6 +257,7 @@ static void drop_repeats(il_graph_edit *edit, upload_history *history) {
 static void apply(il_graph_edit *edit) {
     const il_task_graph *graph = edit->graph;
     upload_history history = {.writers = IL_NEW(size_t, graph->gpus),
+                              .downloaded = IL_NEW(uint64_t, graph->gpus),
                               .host_work = IL_NEW(size_t, graph->trace->processes.count)};
     IL_EACH(il_host_step, step, graph->steps)
         visit_step(edit, &history, step);
@@ -257,6 +271,7 @@ static void apply(il_graph_edit *edit) {
     free(history.evictions.items);
     free(history.block_bytes.items);
     free(history.host_work);
+    free(history.downloaded);
     free(history.writers);
 }
 
