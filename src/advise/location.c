@@ -34,7 +34,7 @@ static void name_work_before(const il_trace *trace, const il_trace_call *call, d
     IL_EACH(const il_trace_range, range, trace->ranges) {
         const double inside =
             il_fmin(range->end, call->start) - il_fmax(range->start, call->start - gap);
-        if (range->thread == call->thread && inside > most &&
+        if (range->thread == call->thread && range->kind != IL_RANGE_PAGE_IN && inside > most &&
             2 * inside > range->end - range->start) {
             best = range;
             most = inside;

@@ -105,6 +105,14 @@ static double end_of_warm_up(const il_trace *trace, const call_work *work, const
     return end;
 }
 
+/* Returns, for each thread, whether it queues any GPU work. */
+static bool *working_threads_of(const il_trace *trace, const call_work *work) {
+    bool *works = IL_NEW(bool, trace->threads.count);
+    for (size_t i = 0; i < trace->calls.count; i++)
+        works[trace->calls.items[i].thread] |= work[i].end > 0;
+    return works;
+}
+
 /* Returns how long the GPU stood idle between two times while calls loaded code, or the disk
  * paged it in. The first `usual_seconds` of each call are left out. */
 static double loading_between(const il_trace *trace, const call_work *work, const il_loop *loop,
@@ -112,12 +120,13 @@ static double loading_between(const il_trace *trace, const call_work *work, cons
     double seconds = 0;
     double counted_until = from;
     size_t passed = 0;
+    bool *works = working_threads_of(trace, work);
     for (size_t i = 0; i < trace->calls.count; i++) {
         const il_trace_call *call = &trace->calls.items[i];
         for (; passed < trace->ranges.count && trace->ranges.items[passed].start < call->start;
              passed++) {
             const il_trace_range *range = &trace->ranges.items[passed];
-            if (!il_is_one_time_page_in(trace, loop, range))
+            if (!works[range->thread] || !il_is_one_time_page_in(trace, loop, range))
                 continue;
             seconds += il_fmax(il_fmin(range->end, to) - il_fmax(range->start, counted_until), 0);
             counted_until = il_fmax(counted_until, range->end);
@@ -129,6 +138,7 @@ static double loading_between(const il_trace *trace, const call_work *work, cons
         }
         counted_until = il_fmax(counted_until, work[i].end);
     }
+    free(works);
     return seconds;
 }
 

@@ -8,8 +8,9 @@
 /* A check makes two system calls, so a thread makes at most one in this time. */
 static const uint64_t CHECK_INTERVAL_NANOSECONDS = 1000000;
 
-/* A hard disk serves a fault within this time. Any more time off the CPU had another cause. */
-static const uint64_t SLOWEST_FAULT_NANOSECONDS = 20000000;
+/* A solid-state or network disk serves a fault within this time, with its read-ahead. Any more time
+ * off the CPU is taken to have another cause, such as a sleep. */
+static const uint64_t SLOWEST_FAULT_NANOSECONDS = 2000000;
 
 /* Returns the time off the CPU since the last check, if the thread had major faults in it. */
 static uint64_t check(il_page_in_watch *watch, uint64_t now) {

@@ -70,7 +70,21 @@ def test_another_threads_wait_is_not_taken_from_this_one(tmp_path):
     p.thread = 1
     p.launch(500, name="last")
     p.sync()
-    assert advise(p.save(tmp_path / "t"))["summary"]["page_in_us"] == 0
+    summary = advise(p.save(tmp_path / "t"))["summary"]
+    assert summary["page_in_us"] == 0
+    assert summary["steady_us"] > WAIT
+
+
+def test_a_wait_for_the_disk_is_not_named_as_the_programs_work(tmp_path):
+    first = advise(library_user(in_each_step=2000).save(tmp_path / "t"))["findings"][0]
+    assert first["places"][0]["text"].startswith("before ")
+
+
+def test_a_warm_run_is_no_faster_than_a_first_one(run, tmp_path):
+    cold, warm = library_user(WAIT).save(tmp_path / "cold"), library_user().save(tmp_path / "warm")
+    text = run("interlace", "compare", cold, warm).stdout
+    assert text.count("no clear difference") == 2
+    assert "note, before: the verdicts leave out 40.00 ms" in text
 
 
 @needs_recorder
@@ -84,6 +98,14 @@ def test_the_recorder_logs_waits_for_the_disk(record, tmp_path):  # noqa: F811
     assert launch["ts"] + launch["dur"] < wait["ts"]
     assert wait["ts"] + wait["dur"] == pytest.approx(sync["ts"], abs=0.01)
     assert wait["tid"] == sync["tid"]
+
+
+@needs_recorder
+def test_a_sleep_after_a_few_faults_is_kept(record, tmp_path):  # noqa: F811
+    (tmp_path / "mapped").write_bytes(os.urandom(64 << 10))
+    result, events = record(FAKE_APP, "start", "launch", "page_in", "sleep", "sync", cwd=tmp_path)
+    faults = int(result.stdout.split()[0])
+    assert sum(wait["dur"] for wait in events.get("page_in", [])) <= 2001 * (faults + 4)
 
 
 @needs_recorder

@@ -199,11 +199,15 @@ static comparison compare(const il_trace *traces, size_t runs) {
     if (!c.obstacle && with_kernels > 0 && with_kernels < 2 * runs)
         c.obstacle = "one trace has kernels and another has none, so their work differs";
     c.steady = judge(&c, steady);
-    c.whole = judge(&c, whole);
     c.achieved_gain = c.steady.gain_seconds.middle;
-    for (size_t side = 0, first = 0; side < 2; side++, first += runs)
-        c.runs[side] = il_advise(
-            &traces[first + nearest_to(c.steady.seconds[side].middle, steady + first, runs)]);
+    for (size_t side = 0, first = 0; side < 2; side++, first += runs) {
+        const size_t typical =
+            first + nearest_to(c.steady.seconds[side].middle, steady + first, runs);
+        c.runs[side] = il_advise(&traces[typical]);
+        /* Among several runs, the median leaves out a first one that waited for the disk. */
+        whole[typical] -= runs == 1 ? c.runs[side]->page_ins : 0;
+    }
+    c.whole = judge(&c, whole);
     if (!c.obstacle && runs < IL_LEAST_RUNS_FOR_VERDICT)
         allow_for_usual_noise(&c);
     if (!c.obstacle)
@@ -265,6 +269,19 @@ static void print_verdict(FILE *file, const char *subject, const il_timing_verdi
 static void print_doubt(FILE *file, const char *subject) {
     fprintf(file, "  %s can vary that much by chance. --runs %d would tell.\n", subject,
             IL_LEAST_RUNS_FOR_VERDICT);
+}
+
+static void print_page_ins(FILE *file, const comparison *c) {
+    for (size_t side = 0; side < 2 && c->run_count == 1; side++) {
+        const il_advice *run = c->runs[side];
+        il_sentence note = {""};
+        IL_APPEND(note.text,
+                  "the verdicts leave out %s in which the disk paged in libraries or mapped "
+                  "files; record that run again to compare warm ones",
+                  il_seconds_text(run->page_ins).text);
+        if (il_is_worth_reporting(run->page_ins, il_steady_seconds(run)))
+            il_print_wrapped(file, side == 0 ? "note, before: " : "note, after: ", note.text);
+    }
 }
 
 static void print_notes(FILE *file, const il_trace *traces, size_t runs) {
@@ -332,6 +349,7 @@ void il_print_comparison(FILE *file, const il_trace *traces, size_t runs) {
     const il_totals *a = &before->totals;
     const il_totals *b = &after->totals;
     print_notes(file, traces, runs);
+    print_page_ins(file, &c);
     if (!c.obstacle) {
         print_verdict(file, "The run", &c.whole, runs);
         if (c.is_start_up_in_doubt)
