@@ -136,7 +136,8 @@ def test_a_gain_is_capped_by_the_next_limit(advise_on):
 
 
 @pytest.mark.parametrize(
-    ("fault", "lines"), [("uncoalesced", "a.cu:5"), ("bank_conflicts", "a.cu:12, a.cu:9")]
+    ("fault", "lines"),
+    [("uncoalesced", "a.cu:5"), ("no_reuse", "a.cu:5"), ("bank_conflicts", "a.cu:12, a.cu:9")],
 )
 def test_a_finding_names_the_lines_that_have_its_fault(advise_on, fault, lines):
     trace = recording(fault)

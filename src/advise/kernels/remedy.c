@@ -2,8 +2,6 @@
 
 #include <math.h>
 
-#include "advise/advice.h"
-
 /* A smaller gain is within the model's error. */
 static const double LEAST_SPEEDUP = 1.15;
 
@@ -157,15 +155,19 @@ static void explain(il_graph_edit *edit, const change *changes, size_t count) {
     }
 }
 
+static bool would_gain(const il_kernel_profile *kernel, const il_strategy *strategy) {
+    il_kernel_load load = kernel->load;
+    return is_eligible(kernel, strategy) && strategy->remedy(kernel, &load, &(il_phrase){""}) &&
+           speedup_from(kernel, &kernel->load, &load) >= LEAST_SPEEDUP;
+}
+
 bool il_has_fault_on_lines(const il_kernel_profile *kernel) {
-    for (const il_strategy *const *strategy = il_strategies; *strategy; strategy++) {
-        il_kernel_load load = kernel->load;
-        if ((*strategy)->lines && is_eligible(kernel, *strategy) &&
-            (*strategy)->remedy(kernel, &load, &(il_phrase){""}) &&
-            speedup_from(kernel, &kernel->load, &load) >= LEAST_SPEEDUP)
-            return true;
-    }
-    return false;
+    return would_gain(kernel, &il_uncoalesced_strategy) ||
+           would_gain(kernel, &il_bank_conflicts_strategy);
+}
+
+const char *il_uncoalesced_lines(const il_kernel_profile *kernel) {
+    return kernel->metrics.wasteful_lines[IL_WASTE_SECTORS].text;
 }
 
 void il_apply_remedy(il_graph_edit *edit) {

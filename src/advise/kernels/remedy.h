@@ -14,6 +14,9 @@ void il_apply_remedy(il_graph_edit *edit);
 /* Returns whether the kernel has a fault whose finding could name lines inside it. */
 bool il_has_fault_on_lines(const il_kernel_profile *kernel);
 
+/* Returns the lines that waste the most sectors, or "". A tile cures that waste too. */
+const char *il_uncoalesced_lines(const il_kernel_profile *kernel);
+
 /* Returns whether the strategy's gain for the kernel is less certain than the model's usual
  * error. */
 bool il_is_guess(const il_kernel_profile *kernel, const il_strategy *strategy);

@@ -104,4 +104,5 @@ const il_strategy il_no_reuse_strategy = {
              IL_NEEDS(L1_WAVEFRONTS),
     .remedy = tile,
     .doubt = doubt_about,
+    .lines = il_uncoalesced_lines,
     .apply = il_apply_remedy};

@@ -44,10 +44,6 @@ static bool coalesce(const il_kernel_profile *k, il_kernel_load *load, il_phrase
     return true;
 }
 
-static const char *lines_in(const il_kernel_profile *k) {
-    return k->metrics.wasteful_lines[IL_WASTE_SECTORS].text;
-}
-
 const il_strategy il_uncoalesced_strategy = {
     .id = "uncoalesced",
     .level = IL_MEMORY_ACCESS,
@@ -59,5 +55,5 @@ const il_strategy il_uncoalesced_strategy = {
              IL_NEEDS(LOADED_SECTORS) | IL_NEEDS(STORED_SECTORS) | IL_NEEDS(L1_WAVEFRONTS) |
              IL_NEEDS(L2_READ_BYTES) | IL_NEEDS(L2_WRITTEN_BYTES),
     .remedy = coalesce,
-    .lines = lines_in,
+    .lines = il_uncoalesced_lines,
     .apply = il_apply_remedy};
