@@ -233,7 +233,9 @@ il_status il_trace_read(il_trace *trace, const char *const *paths, size_t count)
     il_intern_table_free(&r.stated);
     IL_TRY(status);
     note_left_out(trace, &r.named_again, "a trace that is named again is read only once");
-    note_left_out(trace, &r.same_rank, "only the first trace of each rank is used");
+    note_left_out(
+        trace, &r.same_rank,
+        "only the first trace of each rank is used (for two runs, use interlace compare)");
     if (r.faults.count > 0)
         il_trace_warn(trace,
                       "the JSON is invalid in %" PRIu64 " place%s, first in %s; what could be read "

@@ -340,7 +340,7 @@ def test_several_cycles_of_a_rank_are_one_gpu(run, tmp_path, as_folder):
     advice = advise(*paths)
     assert column(advice, "rank") == [0, 1]
     assert "of the delay" not in finding(advice, "straggler")["evidence"]
-    assert any("each rank is used; 4 are left out" in note for note in advice["warnings"])
+    assert any("interlace compare); 4 are left out" in note for note in advice["warnings"])
     assert "on 2 GPUs" in run("interlace", "advise", *paths).stdout
 
 
