@@ -262,6 +262,8 @@ static void fail_with_message(void) {
 /* Reads the file "mapped" through a memory map, after evicting it from the page cache. */
 static void read_from_disk(void) {
     const int file = open("mapped", O_RDONLY);
+    if (file < 0)
+        exit(9);
     const size_t bytes = (size_t)lseek(file, 0, SEEK_END);
     fdatasync(file);
     posix_fadvise(file, 0, 0, POSIX_FADV_DONTNEED);
