@@ -155,15 +155,24 @@ static void explain(il_graph_edit *edit, const change *changes, size_t count) {
     }
 }
 
-static bool would_gain(const il_kernel_profile *kernel, const il_strategy *strategy) {
-    il_kernel_load load = kernel->load;
-    return is_eligible(kernel, strategy) && strategy->remedy(kernel, &load, &(il_phrase){""}) &&
-           speedup_from(kernel, &kernel->load, &load) >= LEAST_SPEEDUP;
+/* Applies the remedy to the load and returns its speedup. Returns 0, and leaves the load as it is,
+ * if the remedy does not apply or gains too little. */
+static double try_remedy(const il_kernel_profile *kernel, const il_strategy *strategy,
+                         il_kernel_load *load) {
+    il_kernel_load after = *load;
+    if (!is_eligible(kernel, strategy) || !strategy->remedy(kernel, &after, &(il_phrase){""}))
+        return 0;
+    const double speedup = speedup_from(kernel, load, &after);
+    if (!(speedup >= LEAST_SPEEDUP))
+        return 0;
+    *load = after;
+    return speedup;
 }
 
 bool il_has_fault_on_lines(const il_kernel_profile *kernel) {
-    return would_gain(kernel, &il_uncoalesced_strategy) ||
-           would_gain(kernel, &il_bank_conflicts_strategy);
+    il_kernel_load load = kernel->load;
+    return try_remedy(kernel, &il_uncoalesced_strategy, &load) > 0 ||
+           try_remedy(kernel, &il_bank_conflicts_strategy, &load) > 0;
 }
 
 const char *il_uncoalesced_lines(const il_kernel_profile *kernel) {
@@ -175,17 +184,9 @@ void il_apply_remedy(il_graph_edit *edit) {
     change *changes = IL_NEW(change, count);
     bool any = false;
     for (size_t i = 0; i < count; i++) {
-        const il_kernel_profile *kernel = &edit->kernels->all.items[i];
-        il_kernel_load load = edit->loads[i];
-        if (!is_eligible(kernel, edit->strategy) ||
-            !edit->strategy->remedy(kernel, &load, &(il_phrase){""}))
-            continue;
-        const double speedup = speedup_from(kernel, &edit->loads[i], &load);
-        if (speedup >= LEAST_SPEEDUP) {
-            edit->loads[i] = load;
-            changes[i].speedup = speedup;
-            any = true;
-        }
+        changes[i].speedup =
+            try_remedy(&edit->kernels->all.items[i], edit->strategy, &edit->loads[i]);
+        any |= changes[i].speedup > 0;
     }
     if (any) {
         shorten_tasks(edit, changes);
