@@ -72,7 +72,7 @@ bool il_copy_wasteful_lines(il_launch_metrics *to, const il_launch_metrics *from
     return has_any;
 }
 
-il_id il_trace_add_counter_sample(il_trace *trace, il_id op, const il_launch_metrics *metrics) {
+void il_trace_add_counter_sample(il_trace *trace, il_id op, const il_launch_metrics *metrics) {
     const il_gpu_op *launch = &trace->ops.items[op];
     il_counter_sample sample = {op, launch->name, launch->shape, launch->end - launch->start,
                                 *metrics};
@@ -81,9 +81,7 @@ il_id il_trace_add_counter_sample(il_trace *trace, il_id op, const il_launch_met
         counters[counter] = is_count(counters[counter]) ? counters[counter] : NAN;
     sample.metrics.launcher[sizeof metrics->launcher - 1] = '\0';
     il_copy_wasteful_lines(&sample.metrics, metrics);
-    if (launch->shape == IL_NONE ||
-        !(metrics->has_host_memory || counters[IL_COUNTER_NANOSECONDS] >= 1))
-        return IL_NONE;
-    IL_PUSH(trace->samples, sample);
-    return (il_id)trace->samples.count - 1;
+    if (launch->shape != IL_NONE &&
+        (metrics->has_host_memory || counters[IL_COUNTER_NANOSECONDS] >= 1))
+        IL_PUSH(trace->samples, sample);
 }

@@ -19,7 +19,7 @@ void il_read_launch_metric(il_launch_metrics *metrics, const char *key, const ch
 bool il_copy_wasteful_lines(il_launch_metrics *to, const il_launch_metrics *from);
 
 /* Adds a sample for the kernel launch `op`. Impossible values become missing counters, and a sample
- * with neither a duration nor host memory is ignored. Returns its index, or IL_NONE. */
-il_id il_trace_add_counter_sample(il_trace *trace, il_id op, const il_launch_metrics *metrics);
+ * with neither a duration nor host memory is ignored. */
+void il_trace_add_counter_sample(il_trace *trace, il_id op, const il_launch_metrics *metrics);
 
 #endif

@@ -31,8 +31,6 @@ typedef struct counter_run {
     il_launch_selection selection;
     il_counter_requests requests;
     size_t request_count;
-    il_id sample_of[IL_MAX_COUNTER_REQUESTS]; /* It is IL_NONE if a request gave no counters. */
-    const char *run_name;
     int file; /* This file shares the requests with the recorder. */
 } counter_run;
 
@@ -86,7 +84,10 @@ static bool check_exit(counter_run *c, const il_recording *first, const il_rerun
     if (*how && *second->last_error_line && second->interruption == 0)
         IL_APPEND(how, "; it last said \"%s\"", second->last_error_line);
     if (*how)
-        il_trace_warn(c->trace, "the %s, %s", c->run_name, how);
+        il_trace_warn(c->trace, "the %s, %s",
+                      c->requests.finds_lines ? "third run, for the lines inside a kernel"
+                                              : "second run, for counters",
+                      how);
     return !*how;
 }
 
@@ -120,7 +121,6 @@ static bool run_again(counter_run *c, const il_recording *recording, const char 
 
 static il_skip_reason collect_request(counter_run *c, size_t index) {
     const il_counter_request *request = &c->requests.items[index];
-    c->sample_of[index] = IL_NONE;
     if (request->state == IL_COUNTERS_PENDING)
         return IL_SKIP_NOT_LAUNCHED;
     if (request->metrics.has_host_memory) {
@@ -135,8 +135,7 @@ static il_skip_reason collect_request(counter_run *c, size_t index) {
     const double recorded = recorded_seconds(c, index);
     if (il_fmax(read, recorded) > SAME_WORK_FACTOR * il_fmin(read, recorded) + SAME_WORK_SECONDS)
         return IL_SKIP_OTHER_WORK;
-    c->sample_of[index] =
-        il_trace_add_counter_sample(c->trace, c->selection.ops[index], &request->metrics);
+    il_trace_add_counter_sample(c->trace, c->selection.ops[index], &request->metrics);
     return IL_SKIP_NONE;
 }
 
@@ -198,17 +197,16 @@ static void warn_of_profiler_error(const counter_run *c) {
 
 /* ---- The third run, which finds the lines inside a kernel ---- */
 
-/* CUPTI can patch only one launch of a process. Returns the request of the longest kernel that has
- * a fault on some lines, or IL_NONE. */
-static il_id request_for_lines(const counter_run *c) {
-    il_kernels kernels = il_kernels_of(c->trace);
-    il_id chosen = IL_NONE;
+/* CUPTI can patch only one launch of a process. Returns a sample of the longest kernel that has a
+ * fault on some lines, or NULL. */
+static il_counter_sample *sample_for_lines(il_trace *trace) {
+    il_kernels kernels = il_kernels_of(trace);
+    il_counter_sample *chosen = NULL;
     il_id longest = (il_id)kernels.all.count;
-    for (il_id i = 0; i < c->request_count; i++) {
-        const il_id kernel = kernels.of_op[c->selection.ops[i]];
-        if (c->sample_of[i] != IL_NONE && kernel < longest &&
-            il_has_fault_on_lines(&kernels.all.items[kernel])) {
-            chosen = i;
+    IL_EACH(il_counter_sample, sample, trace->samples) {
+        const il_id kernel = kernels.of_op[sample->op];
+        if (kernel < longest && il_has_fault_on_lines(&kernels.all.items[kernel])) {
+            chosen = sample;
             longest = kernel;
         }
     }
@@ -216,21 +214,29 @@ static il_id request_for_lines(const counter_run *c) {
     return chosen;
 }
 
+/* Returns the one request that is then pending. */
+static const il_counter_request *request_only(counter_run *c, il_id op) {
+    size_t chosen = 0;
+    for (size_t i = 0; i < c->request_count; i++) {
+        c->requests.items[i].state = IL_COUNTERS_FAILED;
+        chosen = c->selection.ops[i] == op ? i : chosen;
+    }
+    c->requests.items[chosen].state = IL_COUNTERS_PENDING;
+    return &c->requests.items[chosen];
+}
+
 static void find_lines(counter_run *c, const il_recording *recording, const char *directory) {
-    const il_id chosen = c->requests.has_line_tables ? request_for_lines(c) : IL_NONE;
-    if (chosen == IL_NONE)
+    il_counter_sample *sample = c->requests.has_line_tables ? sample_for_lines(c->trace) : NULL;
+    if (!sample)
         return;
-    il_counter_sample *sample = &c->trace->samples.items[c->sample_of[chosen]];
     const il_phrase label = il_kernel_label(il_name(c->trace, sample->name));
     fprintf(stderr, "interlace: running %s a third time, for the lines inside a kernel\n",
             recording->command[0]);
-    for (size_t i = 0; i < c->request_count; i++)
-        c->requests.items[i].state = i == chosen ? IL_COUNTERS_PENDING : IL_COUNTERS_FAILED;
-    c->run_name = "third run, for the lines inside a kernel";
+    const il_counter_request *request = request_only(c, sample->op);
     c->requests.finds_lines = true;
     *c->requests.reason = '\0';
     const bool has_ended_well = run_again(c, recording, directory);
-    const bool found = il_copy_wasteful_lines(&sample->metrics, &c->requests.items[chosen].metrics);
+    const bool found = il_copy_wasteful_lines(&sample->metrics, &request->metrics);
     if (has_ended_well && !found)
         il_trace_warn(c->trace, "no lines inside %s were found%s%.255s", label.text,
                       *c->requests.reason ? ", because of " : "; was it built with -lineinfo?",
@@ -240,7 +246,6 @@ static void find_lines(counter_run *c, const il_recording *recording, const char
 void il_read_counters(const il_recording *recording, const char *directory, il_trace *trace) {
     counter_run *c = IL_NEW(counter_run, 1);
     c->trace = trace;
-    c->run_name = "second run, for counters";
     double from;
     double to;
     if (!recording->window || il_find_window(recording->window, trace, &from, &to) != IL_OK) {
