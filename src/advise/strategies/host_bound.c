@@ -4,7 +4,9 @@
  * to filling a ring of staging buffers, or to a framework's own work. */
 #include <math.h>
 
-#include "advise/advice.h"
+#include "advise/framework_work.h"
+#include "advise/strategy.h"
+#include "trace/ranks.h"
 
 /* Host code goes through a result at least this fast. */
 static const double CONSUMED_BYTES_PER_SECOND = 250e6;
